@@ -1,0 +1,1 @@
+"""Word vectors and count tables from a sharded corpus, on Apache Spark."""

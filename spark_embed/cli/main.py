@@ -1,0 +1,48 @@
+"""Parses the command line and turns failures into one line and an exit code."""
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+from spark_embed.errors import SparkEmbedError
+
+# A verb's module has `NAME_arguments(parser)` and `NAME_command(args)`. It is imported only when the verb is used.
+VERBS = {
+    "demo": ("demo", "train on text that is already installed, and show some neighbours"),
+    "run": ("build", "bring a store up to date with a corpus"),
+    "count": ("build", "make the count tables, without training"),
+    "train": ("build", "train from what a store already holds"),
+    "path": ("versions", "print where a table is"),
+    "info": ("versions", "show a store's versions, tables and settings"),
+    "rollback": ("versions", "make an earlier version current"),
+    "prune": ("versions", "delete old versions"),
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    argv = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser(prog="spark-embed", description="Word vectors and count tables on Apache Spark.")
+    verbs = parser.add_subparsers(metavar="VERB", required=True)
+    for verb, (module_name, summary) in VERBS.items():
+        verb_parser = verbs.add_parser(verb, help=summary, description=summary, allow_abbrev=False)
+        if argv[:1] == [verb]:
+            module = importlib.import_module(f"spark_embed.cli.{module_name}")
+            getattr(module, f"{verb}_arguments")(verb_parser)
+            verb_parser.set_defaults(command=getattr(module, f"{verb}_command"))
+    args = parser.parse_args(argv or ["--help"])
+    try:
+        args.command(args)
+        sys.stdout.flush()
+    except BrokenPipeError:  # as under `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (SparkEmbedError, OSError) as error:
+        if getattr(args, "verbose", False):
+            raise
+        print(f"spark-embed: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("spark-embed: interrupted; the same command carries on from here", file=sys.stderr)
+        return 130
+    return 0

@@ -1,0 +1,1 @@
+"""The count tables, as Spark stages."""

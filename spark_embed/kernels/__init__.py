@@ -1,0 +1,1 @@
+"""Numba loops over arrays. They know nothing of Spark or of files."""

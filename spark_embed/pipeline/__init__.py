@@ -1,0 +1,1 @@
+"""Decides what is stale, computes it and publishes a version."""

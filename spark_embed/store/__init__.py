@@ -1,0 +1,1 @@
+"""The store: immutable files under numbered manifests. Knows nothing of Spark."""

@@ -1,0 +1,49 @@
+"""Private files of flat arrays, in numbered parts that can be read one at a time (Arrow IPC)."""
+
+import contextlib
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from spark_embed import files
+
+# Numbers are NumPy arrays; text is an Arrow array.
+Part = dict[str, Any]
+
+
+@contextlib.contextmanager
+def parts_writer(url: str) -> Iterator[Callable[[Part], None]]:
+    """Yields a function that appends a part. All parts of a file hold the same names and types."""
+    with files.writing(url) as file, contextlib.ExitStack() as stack:
+        writer = None
+
+        def append(part: Part) -> None:
+            nonlocal writer
+            batch = pa.record_batch({name: _as_one_list(values) for name, values in part.items()})
+            writer = writer or stack.enter_context(pa.ipc.new_file(file, batch.schema))
+            writer.write_batch(batch)
+
+        yield append
+
+
+def write_parts(url: str, parts: Iterable[Part]) -> None:
+    with parts_writer(url) as append:
+        for part in parts:
+            append(part)
+
+
+def read_part(url: str, index: int = 0) -> Part:
+    """One part of a file. Its arrays are read-only."""
+    with pa.memory_map(url) if files.is_local(url) else files.reading(url) as file:
+        batch = pa.ipc.open_file(file).get_batch(index)
+    return {
+        name: column.values.to_numpy() if pa.types.is_primitive(column.type.value_type) else column.values
+        for name, column in zip(batch.schema.names, batch.columns, strict=True)
+    }
+
+
+def _as_one_list(values: Any) -> pa.LargeListArray:
+    flat = pa.array(values.ravel()) if isinstance(values, np.ndarray) else values
+    return pa.LargeListArray.from_arrays(np.array([0, len(flat)]), flat)

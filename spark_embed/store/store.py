@@ -1,0 +1,112 @@
+"""Reads a store. Needs no lease and no JVM."""
+
+import os
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from spark_embed import files
+from spark_embed.errors import SparkEmbedError
+from spark_embed.settings import Settings
+from spark_embed.store.manifest import MARKER, Artifact, Manifest, Version, load
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from spark_embed.text.tokenizer import Tokenizer
+
+
+def manifest_numbers(root: str) -> list[int]:
+    stems = (name.removesuffix(".json") for name in files.names(f"{root}/manifests"))
+    return sorted(int(stem) for stem in stems if stem.isdecimal())
+
+
+def manifest_url(root: str, number: int) -> str:
+    return f"{root}/manifests/{number:010d}.json"
+
+
+def latest_manifest(root: str) -> tuple[int, Manifest]:
+    numbers = manifest_numbers(root)
+    return (numbers[-1], load(manifest_url(root, numbers[-1]), Manifest)) if numbers else (0, Manifest())
+
+
+def load_version(root: str, manifest: Manifest, number: int | None) -> Version:
+    """A published version; an empty one for None."""
+    if number is None:
+        return Version()
+    for published in manifest.versions:
+        if published.number == number:
+            return load(f"{root}/{published.file}", Version)
+    kept = ", ".join(str(published.number) for published in manifest.versions)
+    raise SparkEmbedError(f"{root} has no version {number}; it keeps {kept}")
+
+
+class Snapshot:
+    """The tables of one version, published or not."""
+
+    def __init__(self, root: str, version: Version) -> None:
+        self.root = root
+        self.version = version
+
+    @property
+    def settings(self) -> Settings:
+        return self.version.settings
+
+    @property
+    def tables(self) -> list[str]:
+        return [table for artifact in self.version.artifacts.values() for table in artifact.tables]
+
+    @property
+    def methods(self) -> list[str]:
+        return [table.removeprefix("vectors/") for table in self.tables if table.startswith("vectors/")]
+
+    def method(self, name: str | None = None) -> str:
+        """The given method, or else the first that the store was asked for."""
+        if name is None and not self.methods:
+            raise SparkEmbedError(f"{self.root} has no vectors; make some with `spark-embed train`")
+        return name or self.methods[0]
+
+    def artifact(self, table: str) -> Artifact:
+        for artifact in self.version.artifacts.values():
+            if table in artifact.tables:
+                return artifact
+        raise SparkEmbedError(
+            f"{self.root} has no table {table!r}, only {', '.join(self.tables)}; "
+            "`spark-embed run` adds others with --method or --tables"
+        )
+
+    def folder(self, table: str) -> str:
+        """The folder that holds a table and the private files made with it."""
+        return f"{self.root}/{self.artifact(table).folder}"
+
+    def path(self, table: str) -> str:
+        """Where a table's Parquet files are."""
+        return f"{self.folder(table)}/{table}"
+
+    def read(self, table: str, columns: Sequence[str] | None = None) -> "pa.Table":
+        """A whole table, in memory."""
+        from spark_embed.store.tables import read_table
+
+        return read_table(self.path(table), columns)
+
+    @cached_property
+    def tokenizer(self) -> "Tokenizer":
+        """The tokenizer that the corpus went through, phrases included."""
+        from spark_embed.text.tokenizer import Tokenizer
+
+        pairs = self.read("phrases", ["first", "second"]).to_pydict().values() if "phrases" in self.tables else ()
+        return Tokenizer(self.settings, phrases=frozenset(zip(*pairs, strict=True)))
+
+
+class Store(Snapshot):
+    """The current version of a store, or an earlier one. Later runs do not change what it shows."""
+
+    def __init__(self, location: str | os.PathLike[str], version: int | None = None) -> None:
+        root = files.absolute(location)
+        if not files.exists(f"{root}/{MARKER}"):
+            raise SparkEmbedError(f"{root} is not a store; give the folder that was passed to --out")
+        self.manifest = latest_manifest(root)[1]
+        if self.manifest.current is None:
+            raise SparkEmbedError(f"{root} has no published version yet; let `spark-embed run` finish")
+        self.number = self.manifest.current if version is None else version
+        super().__init__(root, load_version(root, self.manifest, self.number))

@@ -1,0 +1,41 @@
+"""SQL views over the tables of a version, with words beside ids."""
+
+from collections.abc import Callable
+
+from spark_embed import files
+from spark_embed.store.store import Snapshot
+
+VIEWS_FILE = "views.sql"
+
+
+def view_queries(snapshot: Snapshot, source: Callable[[str], str]) -> dict[str, str]:
+    """The query of each view by name. `source` turns a folder into what follows FROM in the reader's dialect."""
+
+    def joined(table: str, columns: str, *joins: tuple[str, str, str]) -> str:
+        clauses = "".join(f" JOIN {source(snapshot.path(other))} {alias} ON {on}" for other, alias, on in joins)
+        return f"SELECT {columns} FROM {source(snapshot.path(table))} t{clauses}"
+
+    word = ("vocabulary", "w", "w.id = t.word_id")
+    queries = {}
+    for table in snapshot.tables:
+        if table in ("cooccurrence", "ppmi"):
+            query = joined(table, "t.*, w.word, c.word AS context", word, ("vocabulary", "c", "c.id = t.context_id"))
+        elif table == "tfidf":
+            query = joined(table, "t.*, w.word", word)
+        else:
+            query = joined(table, "t.*")
+        queries[table.replace("/", "_")] = query
+    return queries
+
+
+def write_views(snapshot: Snapshot) -> None:
+    """Writes the file that DuckDB reads to get the views."""
+
+    def source(folder: str) -> str:
+        pattern = "".join(f"[{letter}]" if letter in "[*?" else letter for letter in folder).replace("'", "''")
+        return f"read_parquet('{pattern}/*.parquet', hive_partitioning = false)"
+
+    statements = [
+        f'CREATE OR REPLACE VIEW "{name}" AS {sql};\n' for name, sql in view_queries(snapshot, source).items()
+    ]
+    files.write(f"{snapshot.root}/{VIEWS_FILE}", "".join(statements).encode())

@@ -1,0 +1,152 @@
+"""Changes a store, one run at a time.
+
+Every change creates the next numbered manifest, which only one run can do. Taking the lease is such a change, so a
+run that has lost its lease finds its next number taken, however long it was frozen.
+"""
+
+import contextlib
+import os
+import socket
+import threading
+import time
+import uuid
+from datetime import UTC, datetime
+from typing import Any, Self
+
+import msgspec
+import psutil
+
+from spark_embed import files
+from spark_embed.errors import SparkEmbedError
+from spark_embed.store.manifest import MARKER, Artifact, Lease, Published, Version, save
+from spark_embed.store.store import Snapshot, latest_manifest, load_version, manifest_numbers, manifest_url
+from spark_embed.store.views import write_views
+
+# A reader lists the manifests and then opens the last, so the last few must stay.
+KEPT_MANIFESTS = 20
+
+
+def new_run_id() -> str:
+    return f"{datetime.now(UTC):%Y%m%dT%H%M%S%f}"[:-3] + f"-{uuid.uuid4().hex[:6]}"
+
+
+def create_store(root: str) -> None:
+    """Makes `root` a store, unless it is one. Refuses a folder that holds anything else."""
+    held = [name for name in files.names(root) if not name.startswith(files.TEMPORARY_PREFIX)]
+    if MARKER in held:
+        return
+    fs, path = files.locate(root)
+    if held or fs.isfile(path):
+        raise SparkEmbedError(f"{root} exists and is not a store; give --out a new or empty folder")
+    files.write(f"{root}/{MARKER}", b"This folder is a spark_embed store.\n")
+
+
+class Writer:
+    """Holds a store's lease while its `with` block runs."""
+
+    def __init__(self, root: str, lease_seconds: float = 120.0, run: str | None = None) -> None:
+        self.root = root
+        self.run = run or new_run_id()
+        self._lease = Lease(
+            run=self.run,
+            host=socket.gethostname(),
+            pid=os.getpid(),
+            process_started=psutil.Process().create_time(),
+            seconds=lease_seconds,
+        )
+        self._released = threading.Event()
+        self._heart = threading.Thread(target=self._keep_beating, daemon=True)
+
+    def __enter__(self) -> Self:
+        create_store(self.root)
+        self._number, self.manifest = latest_manifest(self.root)
+        holder = self.manifest.lease
+        if holder and self._is_alive(holder):
+            raise SparkEmbedError(
+                f"another run is writing {self.root} (process {holder.pid} on {holder.host}); wait for it, "
+                f"or if it has died, for its lease of {holder.seconds:g} seconds"
+            )
+        self._beat()
+        self.commit(lease=self._lease)
+        self._heart.start()
+        return self
+
+    def __exit__(self, *failure: object) -> None:
+        self._released.set()
+        self._heart.join()
+        # On a full disk the commit fails; a lease without a heartbeat is free all the same.
+        with contextlib.suppress(OSError, SparkEmbedError):
+            files.remove(self._heartbeat(self.run))
+            self.commit(lease=None)
+
+    @property
+    def current(self) -> Snapshot:
+        return Snapshot(self.root, load_version(self.root, self.manifest, self.manifest.current))
+
+    def new_folder(self, name: str) -> str:
+        """A place for this run's files, relative to the store."""
+        return f"data/{self.run}-{name.replace('/', '-')}"
+
+    def commit(self, **changes: Any) -> None:
+        manifest = msgspec.structs.replace(self.manifest, **changes)
+        try:
+            save(manifest_url(self.root, self._number + 1), manifest, exclusive=True)
+            self._number += 1
+        except FileExistsError:
+            pass
+        # Also catches a number that was free only because old manifests are deleted.
+        self.check_lease()
+        self.manifest = manifest
+
+    def check_lease(self) -> None:
+        if manifest_numbers(self.root)[-1] != self._number:
+            raise SparkEmbedError(f"another run has taken over {self.root}; this one stops and changes nothing")
+
+    def remember(self, name: str, artifact: Artifact) -> None:
+        """Keeps a finished step or a checkpoint for a later run, should this one not publish."""
+        self.commit(unpublished={**self.manifest.unpublished, name: artifact})
+
+    def publish(self, version: Version) -> int:
+        number = self.manifest.last_number + 1
+        published = Published(
+            number=number,
+            created=datetime.now(UTC),
+            file=self.save_version(number, version),
+            previous=self.manifest.current,
+        )
+        versions = (*self.manifest.versions, published)
+        self.commit(versions=versions, current=number, last_number=number, rolled_back=False, unpublished={})
+        write_views(self.current)
+        return number
+
+    def save_version(self, number: int, version: Version) -> str:
+        file = self.new_folder(f"version-{number}-{self._number}.json")
+        save(f"{self.root}/{file}", version)
+        return file
+
+    def remove_old_bookkeeping(self) -> None:
+        self.check_lease()
+        for number in manifest_numbers(self.root):
+            if number <= self._number - KEPT_MANIFESTS:
+                files.remove(manifest_url(self.root, number))
+
+    def _heartbeat(self, run: str) -> str:
+        return f"{self.root}/heartbeats/{run}"
+
+    def _beat(self) -> None:
+        files.write(self._heartbeat(self.run), str(time.time()).encode())
+
+    def _keep_beating(self) -> None:
+        while not self._released.wait(self._lease.seconds / 4):
+            with contextlib.suppress(OSError):  # the next beat may get through
+                self._beat()
+
+    def _is_alive(self, lease: Lease) -> bool:
+        try:
+            if lease.host == self._lease.host:
+                process = psutil.Process(lease.pid)
+                if process.status() == psutil.STATUS_ZOMBIE or abs(process.create_time() - lease.process_started) > 2:
+                    return False
+            return time.time() < float(bytes(files.read(self._heartbeat(lease.run)))) + lease.seconds
+        except (psutil.NoSuchProcess, FileNotFoundError, ValueError):
+            return False

@@ -1,0 +1,31 @@
+"""What passes from the readers to the tokenizer."""
+
+from dataclasses import dataclass, field
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+
+class Shard(msgspec.Struct, frozen=True):
+    """One input file as it was when listed."""
+
+    url: str
+    size: int
+    stamp: str  # changes when the content may have: the modification time or the ETag
+
+
+@dataclass
+class Records:
+    """Consecutive records of one shard."""
+
+    # large_string of valid UTF-8, or large_list<large_string> of ready-made tokens. No nulls.
+    texts: pa.Array
+    # int64: each record's line or row in the file, from 1.
+    places: np.ndarray
+    # large_string: each record's own id, null where it has none.
+    ids: pa.Array | None = None
+    # Plain text: each record is one line, blank ones included, so a paragraph runs over several records.
+    are_lines: bool = False
+    # (place, reason) of the broken records that were skipped. A reason never quotes the record.
+    skipped: list[tuple[int, str]] = field(default_factory=list)

@@ -1,0 +1,1 @@
+"""The methods that learn vectors, as rounds of Spark stages."""

@@ -1,0 +1,1 @@
+"""Look-up, evaluation and exchange formats. Knows nothing of Spark."""
