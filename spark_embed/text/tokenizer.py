@@ -1,11 +1,32 @@
 """The one tokenizer, for training and for every later look-up."""
 
-import unicodedata
+import contextlib
+import re
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
+import msgspec
+
+from spark_embed.errors import SparkEmbedError
 from spark_embed.settings import Settings
+from spark_embed.text.custom import custom_tokenizer, load_tokenizer
+from spark_embed.text.decoding import read_text
+from spark_embed.text.scripts import lower, words_of_piece
+
+__all__ = ["MAX_TOKEN_BYTES", "PHRASE_JOINER", "Tokenizer", "custom_tokenizer", "with_stop_word_files"]
 
 PHRASE_JOINER = "_"
+MAX_TOKEN_BYTES = 1 << 20
+
+_SEPARATORS = {
+    "words": bytes(byte for byte in range(128) if not chr(byte).isalnum()),
+    "whitespace": bytes(byte for byte in range(128) if chr(byte).isspace()),
+}
+_PIECE = re.compile("[0-9A-Za-z\x80-\U0010ffff]+")
+_LINE = re.compile(r"[^\r\n]+")
+# No character takes more than 33 bytes once normalised, so a shorter text cannot hold too long a token.
+_SAFE_LENGTH = MAX_TOKEN_BYTES // 33
 
 
 @dataclass(frozen=True)
@@ -15,11 +36,101 @@ class Tokenizer:
 
     def __call__(self, text: str) -> list[str]:
         """The tokens of a text, phrases joined."""
-        return self.words(text)
+        if not self.phrases:
+            return self.words(text)
+        return [token for line in _LINE.findall(text) for token in self.join_phrases(self.words(line))]
 
     def words(self, text: str) -> list[str]:
         """The tokens of a text before phrases are joined."""
-        import re
+        words = self._split(text)
+        if len(text) > _SAFE_LENGTH:
+            for word in words:
+                _check_length(word)
+        stop_words = self.stop_words
+        return [word for word in words if word not in stop_words] if stop_words else words
 
-        text = unicodedata.normalize("NFKC", text).lower()
-        return re.findall(r"[^\W_]+", text)
+    def join_phrases(self, words: list[str]) -> list[str]:
+        """One line's words, with each phrase joined, greedily from the left."""
+        tokens: list[str] = []
+        free = None  # the last word, unless a phrase has taken it
+        for word in words:
+            if (free, word) in self.phrases:
+                tokens[-1] += PHRASE_JOINER + word
+                free = None
+            else:
+                tokens.append(word)
+                free = word
+        return tokens
+
+    def ready_made(self, token: str) -> str | None:
+        """A token of already tokenized input: kept whole, but lower-cased. None if it is blank or a stop word."""
+        token = self._cased(token)
+        _check_length(token)
+        return None if not token.strip() or token in self._whole_stop_words else token
+
+    def spellings(self, query: str) -> list[str]:
+        """The forms under which a look-up should try one word or phrase, best first."""
+        joined = PHRASE_JOINER.join(query.split())
+        # As typed comes first: imported vectors and ready-made tokens never went through this tokenizer.
+        forms = [query, self._cased(query.strip()), joined, self._cased(joined)]
+        # A store can be queried where its own tokenizer is not installed.
+        with contextlib.suppress(SparkEmbedError):
+            forms.append(PHRASE_JOINER.join(self.words(query)))
+        return [form for form in dict.fromkeys(forms) if form.strip()]
+
+    @property
+    def separators(self) -> bytes | None:
+        """The ASCII characters at which a text can be cut without changing its words. None for a user's tokenizer."""
+        return _SEPARATORS.get(self.settings.tokenizer)
+
+    @cached_property
+    def stop_words(self) -> frozenset[str]:
+        """The words that the given stop words are cut into: `Don't` gives `don` and `t`."""
+        return frozenset(word for given in self.settings.stop_words for word in self._split(given))
+
+    @cached_property
+    def _whole_stop_words(self) -> frozenset[str]:
+        return frozenset(map(self._cased, self.settings.stop_words))
+
+    def _cased(self, text: str) -> str:
+        return text if self.settings.keep_case else lower(text)
+
+    def _split(self, text: str) -> list[str]:
+        name, keep_case = self.settings.tokenizer, self.settings.keep_case
+        if name == "whitespace":
+            return self._cased(text).split()
+        if name != "words":
+            split = self._custom
+            return [self._cased(word) for line in _LINE.findall(text) for word in split(line) if word.strip()]
+        if text.isascii():
+            return _PIECE.findall(text if keep_case else text.lower())
+        if text.isalnum():
+            return words_of_piece(text, keep_case)
+        # Piece by piece, since normalising and lower-casing both look across punctuation.
+        return [word for piece in _PIECE.findall(text) for word in words_of_piece(piece, keep_case)]
+
+    @cached_property
+    def _custom(self) -> Callable[[str], list[str]]:
+        return load_tokenizer(self.settings.tokenizer)
+
+    def __reduce__(self) -> tuple[type, tuple[Settings, frozenset[tuple[str, str]]]]:
+        return Tokenizer, (self.settings, self.phrases)
+
+
+def with_stop_word_files(settings: Settings) -> Settings:
+    """The settings with each @FILE among the stop words replaced by its words, so that a store holds them itself."""
+    words: list[str] = []
+    for given in settings.stop_words:
+        if given.startswith("@") and len(given) > 1:
+            lines = [line for line in read_text(given[1:]).split("\n") if not line.startswith("# ")]
+            words += " ".join(lines).replace(",", " ").split()
+        else:
+            words.append(given)
+    return msgspec.structs.replace(settings, stop_words=tuple(dict.fromkeys(words)))
+
+
+def _check_length(token: str) -> None:
+    if len(token) > MAX_TOKEN_BYTES // 4 and (size := len(token.encode(errors="replace"))) > MAX_TOKEN_BYTES:
+        raise SparkEmbedError(
+            f"a token of {size:,} bytes is over the limit of {MAX_TOKEN_BYTES:,}; remove it, or --exclude the file"
+        )

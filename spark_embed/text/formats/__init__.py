@@ -1,0 +1,42 @@
+"""The input formats. A new one is a module with `read(source)`, and a row in FORMATS."""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from spark_embed.errors import SparkEmbedError
+from spark_embed.text.formats import delimited, json_records, parquet, plain, wikiextractor
+from spark_embed.text.formats.source import Source
+from spark_embed.text.records import Records
+
+
+class Format(NamedTuple):
+    read: Callable[[Source], Iterator[Records]]
+    extensions: tuple[str, ...] = ()
+    # Whether a file with no known extension is in this format. Formats are asked in order.
+    recognises: Callable[[Source], bool] = lambda source: False
+
+
+FORMATS = {
+    "parquet": Format(parquet.read, ("parquet", "parq", "pq"), parquet.recognises),
+    "wikiextractor": Format(wikiextractor.read, (), wikiextractor.recognises),
+    "jsonl": Format(json_records.read_lines, ("jsonl", "ndjson", "jsonlines")),
+    "json": Format(json_records.read, ("json",), json_records.recognises),
+    "csv": Format(delimited.read_csv, ("csv",)),
+    "tsv": Format(delimited.read_tsv, ("tsv", "tab")),
+    "text": Format(plain.read, ("txt", "text"), lambda source: True),
+}
+
+_EXTENSION = re.compile(r"\.(\w+?)(\.(gz|gzip|bz2|xz|zst|zstd))?$")
+
+
+def format_of(source: Source) -> Format:
+    """The format that --input-format names, or else the file's extension, or else its first bytes."""
+    if name := source.settings.input_format:
+        for key, known in FORMATS.items():
+            if name.lower() in (key, *known.extensions):
+                return known
+        raise SparkEmbedError(f"--input-format cannot be {name!r}; use one of {', '.join(FORMATS)}")
+    extension = _EXTENSION.search(source.url.lower())
+    named = (known for known in FORMATS.values() if extension and extension[1] in known.extensions)
+    return next(named, None) or next(known for known in FORMATS.values() if known.recognises(source))

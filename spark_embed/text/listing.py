@@ -1,0 +1,220 @@
+"""Finds the shards that files, folders and globs stand for."""
+
+import contextlib
+import os
+import re
+import stat
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+from typing import Any
+
+from spark_embed import files
+from spark_embed.errors import SparkEmbedError
+from spark_embed.settings import Settings
+from spark_embed.store.manifest import MARKER
+from spark_embed.text.records import Shard
+
+# What Hadoop, Spark and desktops leave beside data. Any other name that starts with `_` is data.
+_HOUSEKEEPING = re.compile(
+    r"\..*|_SUCCESS|_temporary|_(common_|spark_)?metadata|_(started|committed)_.*|__MACOSX|Thumbs\.db|desktop\.ini"
+    r"|.*(\.crc|\._COPYING_|_\$folder\$)",
+    re.DOTALL,
+)
+_WILDCARD = re.compile(r"[*?\[]")
+
+
+def list_shards(inputs: Sequence[str], settings: Settings) -> list[Shard]:
+    """The shards of the inputs that --exclude leaves, each once, sorted by URL."""
+    search = _Search(settings.exclude)
+    shards: dict[str, Shard] = {}
+    for given in inputs:
+        try:
+            shards.update((shard.url, shard) for shard in search.shards(given))
+        except OSError as error:
+            raise SparkEmbedError(f"cannot list {error.filename or given}: {error.strerror or error}") from error
+    if inputs and not shards and not search.excluded_any:
+        raise SparkEmbedError(
+            f"there are no data files in {', '.join(map(str, inputs))}; hidden files, markers and stores do not count"
+        )
+    return [shards[url] for url in sorted(shards)]
+
+
+def is_excluded(url: str, patterns: Sequence[str]) -> bool:
+    """Whether a pattern matches consecutive names on the path: the file, a folder, or several such as `2023/*.gz`."""
+    names = url.split("/")
+    for pattern in patterns:
+        parts = [part for part in pattern.rstrip("/").split("/") if part != "."]
+        if any(parts) and any(_begins_with(names[start:], parts) for start in range(len(names))):
+            return True
+    return False
+
+
+def current_state(url: str) -> Shard:
+    """A shard's size and stamp as they are now."""
+    try:
+        shard = _look_up(url)
+    except OSError as error:
+        raise SparkEmbedError(f"cannot read {url}: {error.strerror or error}; run again to list anew") from error
+    if shard is None:
+        raise SparkEmbedError(f"{url} has become a folder; run again to list anew")
+    return shard
+
+
+class _Search:
+    """One walk over the inputs."""
+
+    def __init__(self, exclude: Sequence[str]) -> None:
+        self.exclude = exclude
+        self.excluded_any = False
+        self.plain_folders: set[str] = set()  # known to be no table
+
+    def shards(self, given: str) -> Iterator[Shard]:
+        if not str(given):
+            raise SparkEmbedError("an input is the empty string; name a file, a folder or a glob")
+        url = files.absolute(given)
+        if self._excludes(url):
+            return
+        try:
+            shard = _look_up(url)
+        except (FileNotFoundError, NotADirectoryError):
+            yield from self._glob(given, url)
+            return
+        if shard:
+            yield shard
+        elif not url.endswith("/_temporary"):
+            self._refuse_table_around(url)
+            yield from self._walk(url, ["**"])
+
+    def _glob(self, given: str, url: str) -> Iterator[Shard]:
+        wildcard = _WILDCARD.search(url)
+        if not wildcard:
+            raise SparkEmbedError(f"the input {given} does not exist; check the path")
+        base = url[: wildcard.start()].rpartition("/")[0]
+        excluded_before, self.excluded_any = self.excluded_any, False
+        found = []
+        if files.exists(base or "/"):
+            self._refuse_table_around(base)
+            found = list(self._walk(base, url[len(base) + 1 :].split("/")))
+        if not found and not self.excluded_any:
+            raise SparkEmbedError(f"no file matches {given}; check the pattern")
+        self.excluded_any |= excluded_before
+        yield from found
+
+    def _walk(self, folder: str, pattern: list[str], above: tuple[str, ...] = ()) -> Iterator[Shard]:
+        """The files below `folder` that match the pattern or lie in a folder that does."""
+        real = os.path.realpath(folder) if files.is_local(folder) else folder
+        if real in above:  # a link back to a folder that is being read
+            return
+        entries = _entries(folder)
+        if MARKER in entries:
+            return
+        _refuse_table(folder, list(entries))
+        for name, info in entries.items():
+            url = f"{folder}/{name}"
+            remainders = _after(name, pattern)
+            is_folder = info["type"] == "directory"
+            if not (remainders if is_folder else [] in remainders) or self._excludes(url):
+                continue
+            if not is_folder:
+                yield _shard(url, info) if info["type"] == "file" else _local_shard(url)
+                continue
+            for remainder in [["**"]] if [] in remainders else remainders:
+                yield from self._walk(url, remainder, (*above, real))
+
+    def _excludes(self, url: str) -> bool:
+        excluded = bool(self.exclude) and is_excluded(url, self.exclude)
+        self.excluded_any |= excluded
+        return excluded
+
+    def _refuse_table_around(self, folder: str) -> None:
+        """A table's partition or `data` folder holds deleted rows just as the whole does."""
+        while True:
+            parent, _, name = folder.rpartition("/")
+            if not ("=" in name or name == "data") or not parent.strip("/") or parent.endswith("/"):
+                return
+            if parent not in self.plain_folders:
+                with contextlib.suppress(PermissionError):
+                    _refuse_table(parent, files.names(parent))
+                self.plain_folders.add(parent)
+            folder = parent
+
+
+def _after(name: str, pattern: list[str]) -> list[list[str]]:
+    """What may be left of a glob's parts once `name` is matched."""
+    part, rest = pattern[0], pattern[1:]
+    is_housekeeping = _HOUSEKEEPING.fullmatch(name)
+    if part == "**":
+        return ([] if is_housekeeping else [pattern]) + (
+            _after(name, rest) if rest else [] if is_housekeeping else [[]]
+        )
+    is_asked_for = name == part or (part.startswith(".") and not name.endswith(".crc"))
+    return [rest] if _matches(name, part) and (is_asked_for or not is_housekeeping) else []
+
+
+def _matches(name: str, part: str) -> bool:
+    return name == part or fnmatchcase(name, part)
+
+
+def _begins_with(names: list[str], parts: list[str]) -> bool:
+    if not parts:
+        return True
+    if parts[0] == "**":
+        return any(_begins_with(names[start:], parts[1:]) for start in range(len(names)))
+    return bool(names) and _matches(names[0], parts[0]) and _begins_with(names[1:], parts[1:])
+
+
+def _refuse_table(folder: str, names: list[str]) -> None:
+    if "_delta_log" in names:
+        kind = "a Delta"
+    elif ".hoodie" in names:
+        kind = "a Hudi"
+    elif "metadata" in names and "data" in names and any(map(_is_iceberg_file, files.names(f"{folder}/metadata"))):
+        kind = "an Iceberg"
+    else:
+        return
+    raise SparkEmbedError(
+        f"{folder} is {kind} table, whose files also hold deleted rows; "
+        "pass it as the input table:NAME, or as a DataFrame in the Python API"
+    )
+
+
+def _is_iceberg_file(name: str) -> bool:
+    return name.endswith((".metadata.json", ".metadata.json.gz"))
+
+
+def _entries(folder: str) -> dict[str, dict[str, Any]]:
+    """What a folder holds, by name, as fsspec describes it. Local files are looked at only if they are wanted."""
+    if files.is_local(folder):
+        # fsspec's local listing passes over broken links.
+        with os.scandir(folder or "/") as found:
+            return {entry.name: {"type": "directory" if entry.is_dir() else "local"} for entry in found}
+    fs, path = files.locate(folder)
+    listed = ((info["name"].rstrip("/"), info) for info in fs.ls(path, detail=True))
+    return {name.rpartition("/")[2]: info for name, info in listed if name != path.rstrip("/")}
+
+
+def _look_up(url: str) -> Shard | None:
+    """The shard at `url`, or None for a folder."""
+    if files.is_local(url):
+        return None if stat.S_ISDIR(os.stat(url).st_mode) else _local_shard(url)
+    fs, path = files.locate(url)
+    info = fs.info(path)
+    return None if info["type"] == "directory" else _shard(url, info)
+
+
+def _local_shard(url: str) -> Shard:
+    try:
+        url.encode()
+        status = os.stat(url)
+    except UnicodeEncodeError:
+        raise SparkEmbedError(f"the name {url!a} is not valid UTF-8; rename the file") from None
+    except FileNotFoundError:
+        raise SparkEmbedError(f"{url} is a broken link or has just gone; mend it, or use --exclude") from None
+    if not stat.S_ISREG(status.st_mode):
+        raise SparkEmbedError(f"{url} is a pipe or a device, which tasks cannot share; save its content to a file")
+    return Shard(url, status.st_size, str(status.st_mtime_ns))
+
+
+def _shard(url: str, info: dict[str, Any]) -> Shard:
+    stamp = next((info[key] for key in ("ETag", "etag", "mtime", "updated", "created") if info.get(key)), "")
+    return Shard(url, info["size"], str(stamp.timestamp() if hasattr(stamp, "timestamp") else stamp).strip('"'))
