@@ -45,7 +45,8 @@ def _read(source: Source, delimiters: str) -> Iterator[Records]:
     usual_names = {plain_name(source.settings.text_column)} if source.settings.text_column else set(TEXT_NAMES)
     trials = [{"delimiter": delimiter} for delimiter in delimiters]
     dialect = max(trials, key=lambda trial: _fit(_sample_rows(sample, trial), usual_names))
-    dialect = _with_quoting(sample, dialect, is_whole=len(source.head) < _SAMPLE_BYTES)
+    is_whole = len(source.first_bytes) < limits.BLOCK_BYTES and len(source.head) <= _SAMPLE_BYTES
+    dialect = _with_quoting(sample, dialect, is_whole)
     if rows := _sample_rows(sample, dialect):
         yield from _records(source, dialect, _layout(rows, usual_names, source))
     elif any(block.translate(None, f'{delimiters}" \n'.encode()) for block in source.blocks()):
@@ -57,28 +58,19 @@ def _records(source: Source, dialect: dict[str, Any], layout: _Layout) -> Iterat
     lines = _Lines(source, problems)
     for _ in range(layout.header_line):
         next(lines, None)
-    reader = csv.reader(lines, strict=True, **dialect)
     least, most = _width(layout.header), len(layout.header)
     rows: list[Row] = []
     size = 0
-    while True:
-        size += lines.row_bytes
+    for place, cells in _rows(lines, dialect, most, problems):
         if size >= limits.BLOCK_BYTES:
             yield from records_of_rows(rows, problems)
             rows, size = [], 0
-        place = lines.start_row()
-        try:
-            cells = next(reader)
-        except StopIteration:
-            break
-        except csv.Error:
-            problems.broken(place, f"quotes that do not pair up{lines.extent()}")
-            continue
+        size += len(cells) + sum(map(len, cells))
         is_blank = not any(map(str.strip, cells))
         if is_blank or cells == layout.header:  # files joined by `cat` repeat the header
             continue
         if len(cells) < least or any(cells[most:]):
-            reason = f"{len(cells)} fields where {most} are expected{lines.extent()}"
+            reason = f"expected {most} fields, found {len(cells)}{lines.extent()}"
             problems.broken(place, reason, "put quotes around text that holds the separator")
             continue
         try:
@@ -88,6 +80,24 @@ def _records(source: Source, dialect: dict[str, Any], layout: _Layout) -> Iterat
             continue
         rows.append((place, text, None if layout.own_id is None else cells[layout.own_id].strip()))
     yield from records_of_rows(rows, problems)
+
+
+def _rows(lines: "_Lines", dialect: dict[str, Any], width: int, problems: Problems) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(lines, strict=True, **dialect)
+    while True:
+        place = lines.start_row()
+        try:
+            yield place, next(reader)
+        except StopIteration:
+            return
+        except csv.Error:
+            # Much TSV has no quoting at all, and its first text that opens with a quote may come late.
+            text = lines.row.decode(errors="surrogateescape")
+            unquoted = [line.split("\t") for line in text.split("\n")[:-1]] if dialect["delimiter"] == "\t" else []
+            if unquoted and all(len(cells) == width or cells == [""] for cells in unquoted):
+                yield from enumerate(unquoted, place)
+            else:
+                problems.broken(place, f"quotes that do not pair up{lines.extent()}")
 
 
 class _Lines:
@@ -100,7 +110,7 @@ class _Lines:
         self.start_row()
 
     def start_row(self) -> int:
-        self._row_line, self.row_bytes = self._count + 1, 0
+        self._row_line, self.row = self._count + 1, bytearray()
         return self._row_line
 
     def extent(self) -> str:
@@ -112,8 +122,8 @@ class _Lines:
     def __next__(self) -> str:
         line = next(self._lines)
         self._count += 1
-        self.row_bytes += len(line)
-        self._problems.check_size(self._row_line, self.row_bytes)
+        self._problems.check_size(self._row_line, len(self.row) + len(line) - 1)
+        self.row += line
         return line.decode(errors="surrogateescape")
 
 
@@ -167,7 +177,7 @@ def _layout(rows: dict[int, list[str]], usual_names: set[str], source: Source) -
     settings = source.settings
     named_line = _named_header(rows, usual_names)
     width = Counter(map(len, rows.values())).most_common(1)[0][0]
-    is_numbered = (settings.text_column or "").isdecimal() and not settings.text_column == "0"
+    is_numbered = (settings.text_column or "").isdecimal() and settings.text_column != "0"
     if is_numbered:
         line, header = 0, [str(number + 1) for number in range(width)]
     else:
@@ -182,14 +192,24 @@ def _layout(rows: dict[int, list[str]], usual_names: set[str], source: Source) -
         is_wordy = any(not _NUMBER.fullmatch(cells[index]) for cells in body if index < len(cells))
         fields.append((name, pa.string() if is_wordy or plain_name(name) in usual_names else pa.float64()))
     text, own_id = choose_columns(pa.schema(fields), settings, source.url)
-    # A first row of data must not be swallowed as a header.
-    looks_like_header = _NAME.fullmatch(text.strip()) and not any(name and _NUMBER.fullmatch(name) for name in header)
-    if not (is_numbered or named_line or (looks_like_header and len(header) > 1)):
+    if not (is_numbered or named_line or own_id or _differs_from_body(header, body)):
         raise SparkEmbedError(
             f"{source.url} may have no header; pass --text-column {header.index(text) + 1} if line {line} is data, "
             "or --text-column with the column's name"
         )
     return _Layout(line, header, header.index(text), None if own_id is None else header.index(own_id))
+
+
+def _differs_from_body(first: list[str], body: list[list[str]]) -> bool:
+    """Whether a row is a header and not data: it has no number, and a name stands above numbers or above prose."""
+    if any(cell.strip() and _NUMBER.fullmatch(cell) for cell in first):
+        return False
+    for name, *cells in zip(first, *(row for row in body if len(row) == len(first)), strict=True):
+        filled = [cell.strip() for cell in cells if cell.strip()]
+        is_above_prose = _NAME.fullmatch(name.strip()) and all(" " in cell for cell in filled)
+        if filled and (is_above_prose or all(map(_NUMBER.fullmatch, filled))):
+            return True
+    return False
 
 
 def _filled(cells: list[str]) -> int:

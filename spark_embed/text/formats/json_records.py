@@ -4,7 +4,7 @@ import io
 import itertools
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -56,7 +56,11 @@ class _Parser:
         self.problems = problems
         self.columns: tuple[str, str | None] | None = None
 
-    def records(self, batches: Iterable[tuple[int, list[bytes]]]) -> Iterator[Records]:
+    def records(self, batches: Iterator[tuple[int, list[bytes]]]) -> Iterator[Records]:
+        ahead = list(itertools.islice(batches, 2))  # the first may hold a single record
+        self.columns = self._choose_columns([value for _, values in ahead for value in values])
+        batches = itertools.chain(iter(ahead), batches)
+        del ahead
         for first, values in batches:
             self.columns = self.columns or self._choose_columns(values)
             decode = _decoder(self.columns).decode
@@ -69,13 +73,15 @@ class _Parser:
                         rows.append(row)
                     continue
                 text, own = (record, None) if isinstance(record, str | list) else (record.text, record.id)
-                rows.append((place, text.encode() if type(text) is str else text, None if own is None else str(own)))
+                rows.append(
+                    (place, text.encode() if isinstance(text, str) else text, None if own is None else str(own))
+                )
             yield from records_of_rows(rows, self.problems)
 
     def _choose_columns(self, values: list[bytes]) -> tuple[str, str | None] | None:
         """From several objects, since writers leave null fields out."""
         settings = self.problems.settings
-        wanted = {plain_name(settings.text_column or "text"), plain_name(settings.id_column or "id")}
+        wanted = {plain_name(name) for name in (settings.text_column or "text", settings.id_column) if name}
         fields: dict[str, pa.Field] = {}
         for record in itertools.islice(_objects(values), _SAMPLE_RECORDS):
             spelled = {plain_name(name): name for name in fields if name not in record}
@@ -85,7 +91,11 @@ class _Parser:
                     fields[name] = pa.field(name.encode(errors="replace"), _type_of(value))
             if wanted <= {plain_name(name) for name, field in fields.items() if field.type in _PLAIN_TYPES}:
                 break
-        return choose_columns(pa.schema(fields.values()), settings, self.problems.where) if fields else None
+        if not fields:
+            return None
+        text_column, id_column = choose_columns(pa.schema(fields.values()), settings, self.problems.where)
+        # A later record may have an id though these have none.
+        return text_column, id_column if id_column or "id" in fields else "id"
 
     def _unusual(self, place: int, value: bytes) -> Row | None:
         if not value.strip():
@@ -134,7 +144,7 @@ def _decoder(columns: tuple[str, str | None] | None) -> msgspec.json.Decoder:
     text_column, id_column = columns
     fields: list[Any] = [("text", usual)] + ([] if id_column is None else [("id", str | int | None, None)])
     namespace = {"id": None} if id_column is None else {}
-    rename = {"text": text_column, "id": id_column}
+    rename = {"text": text_column, "id": id_column or "id"}
     return msgspec.json.Decoder(usual | msgspec.defstruct("Record", fields, rename=rename, namespace=namespace))
 
 

@@ -21,7 +21,8 @@ def split_values(blocks: Iterable[bytes], is_array: bool, problems: Problems) ->
         closes = (_DEPTH_STEP[marks] == -1) & (depths <= 0)
         opens = (marks == ord("[")) & (depths == 1) & is_array
         cuts = closes | opens | ((marks == ord(",")) & (depths == int(is_array)))
-        values, start = [], 0
+        values: list[bytes] = []
+        start = 0
         for position, is_opening in zip(positions[cuts].tolist(), opens[cuts].tolist(), strict=True):
             keeps_mark = block[position] == ord("}")
             problems.check_size(place + len(values), len(begun) + position - start)
