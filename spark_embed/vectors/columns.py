@@ -1,12 +1,15 @@
 """Small Arrow operations. They avoid `pa.array` and `pa.scalar`, which import pandas and so double a query's time."""
 
 from collections.abc import Iterable
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-Words = Iterable[str] | pa.Array | pa.ChunkedArray
+from spark_embed.store.arrays import to_arrow, to_numpy
+
+Words: TypeAlias = Iterable[str] | pa.Array | pa.ChunkedArray
 
 
 def strings(words: Words) -> pa.LargeStringArray:
@@ -20,19 +23,18 @@ def strings(words: Words) -> pa.LargeStringArray:
 
 
 def take(values: pa.Array, ids: np.ndarray) -> pa.Array:
-    buffer = pa.py_buffer(np.ascontiguousarray(ids, np.int64))
-    return values.take(pa.Array.from_buffers(pa.int64(), len(ids), [None, buffer]))
+    return values.take(to_arrow(ids))
 
 
 def true_at(mask: pa.Array) -> np.ndarray:
-    return pc.indices_nonzero(mask).to_numpy().astype(np.int64)
+    return to_numpy(pc.indices_nonzero(mask)).astype(np.int64)
 
 
 def positions(wanted: pa.Array, words: pa.Array) -> np.ndarray:
     """Where each wanted word first stands in `words`, or -1. Hashes only the wanted words, which are often few."""
     encoded = wanted.dictionary_encode(null_encoding="encode")
     matches = pc.index_in(words, value_set=encoded.dictionary)
-    codes, first = np.unique(matches.drop_null().to_numpy(), return_index=True)
+    codes, first = np.unique(to_numpy(matches.drop_null()), return_index=True)
     found = np.full(len(encoded.dictionary), -1, np.int64)
     found[codes] = true_at(matches.is_valid())[first]
-    return found[encoded.indices.to_numpy()]
+    return found[to_numpy(encoded.indices)]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow.compute as pc
 
+from spark_embed.errors import SparkEmbedError
 from spark_embed.vectors.columns import positions, strings
 from spark_embed.vectors.evaluation_sets import Analogies, Locations, Pairs, read_sets
 from spark_embed.vectors.space import WordSpace
@@ -36,6 +37,8 @@ def evaluate(vectors: WordSpace, files: Locations, analogy_words: int = ANALOGY_
 def score_sets(
     vectors: WordSpace, sets: Iterable[Pairs | Analogies], analogy_words: int = ANALOGY_WORDS
 ) -> list[Score]:
+    if analogy_words < 1:
+        raise SparkEmbedError(f"--analogy-words cannot be {analogy_words}: expected at least 1")
     return [
         _score_pairs(vectors, one) if isinstance(one, Pairs) else _score_analogies(vectors, one, analogy_words)
         for one in sets
@@ -56,7 +59,7 @@ def spearman(first: np.ndarray, second: np.ndarray) -> float | None:
         if len(ties) < 2:
             return None
         ranks.append((np.cumsum(ties) - ties / 2)[which])
-    return float(np.corrcoef(*ranks)[0, 1])
+    return float(np.corrcoef(ranks[0], ranks[1])[0, 1])
 
 
 def _ids(vectors: WordSpace, rows: Sequence[Sequence[str]]) -> np.ndarray:
@@ -82,7 +85,7 @@ def _score_pairs(vectors: WordSpace, pairs: Pairs) -> Score:
 
 def _score_analogies(vectors: WordSpace, analogies: Analogies, limit: int) -> Score:
     ids = _ids(vectors, analogies.words)
-    covered = ((ids >= 0) & (ids < limit)).all(axis=1)
+    covered = (ids.min(axis=1) >= 0) & (ids.max(axis=1) < limit)
     right = np.zeros(len(ids), bool)
     right[covered] = _answers(vectors, ids[covered, :3], limit) == ids[covered, 3]
     sections = np.array(analogies.sections)

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from spark_embed.store.arrays import to_numpy
 from spark_embed.store.tables import matrix_of, open_part, parts
 from spark_embed.text.subwords import ngram_buckets
 
@@ -16,13 +17,20 @@ VALUES_PER_BLOCK = 1 << 22
 class NgramRows:
     """A table ngrams/METHOD. Only the row groups that a word needs are read, once."""
 
-    def __init__(self, folder: str, dim: int, shortest: int, longest: int, buckets: int) -> None:
-        self.folder, self.dim = folder, dim
+    def __init__(
+        self, folder: str, dim: int, shortest: int, longest: int, buckets: int, axes: np.ndarray | None = None
+    ) -> None:
+        self.folder, self.dim, self._axes = folder, dim, axes
         self.shortest, self.longest, self.buckets = shortest, longest, buckets
         self._loaded: dict[int, tuple[np.ndarray, np.ndarray]] = {}
 
     def __reduce__(self) -> tuple:
-        return NgramRows, (self.folder, self.dim, self.shortest, self.longest, self.buckets)
+        return NgramRows, (self.folder, self.dim, self.shortest, self.longest, self.buckets, self._axes)
+
+    def projected(self, axes: np.ndarray) -> "NgramRows":
+        """The same rows, each multiplied by a matrix."""
+        axes = axes if self._axes is None else self._axes @ axes
+        return NgramRows(self.folder, axes.shape[1], self.shortest, self.longest, self.buckets, axes)
 
     def groups(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """All (buckets, rows), ascending, a row group at a time."""
@@ -72,4 +80,5 @@ class NgramRows:
     def _read(self, number: int) -> tuple[np.ndarray, np.ndarray]:
         part, group = self._groups[number]
         table = part.read_row_group(group)
-        return table["bucket"].combine_chunks().to_numpy(), matrix_of(table["vector"], self.dim)
+        rows = matrix_of(table["vector"], self.dim if self._axes is None else len(self._axes))
+        return to_numpy(table["bucket"]), rows if self._axes is None else rows @ self._axes

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from spark_embed.errors import SparkEmbedError
+from spark_embed.store.arrays import to_numpy
 from spark_embed.vectors.columns import Words, positions, strings, take, true_at
 
 if TYPE_CHECKING:
@@ -91,7 +92,7 @@ class Vocabulary:
     def near_spellings(self, word: str, k: int = 3) -> list[str]:
         """Known words that look like this one."""
         word = strings([word.lower()])[0].as_py()
-        length_gap = np.abs(pc.utf8_length(self.words).to_numpy() - len(word))
+        length_gap = np.abs(to_numpy(pc.utf8_length(self.words)) - len(word))
         ids = np.flatnonzero(length_gap <= 2)
         candidates = take(self.lower_words, ids)
         # Shared letter pairs narrow the vocabulary to the few words that difflib can compare one by one.

@@ -11,7 +11,7 @@ import pyarrow as pa
 from spark_embed.errors import SparkEmbedError
 from spark_embed.store.store import Snapshot, Store
 from spark_embed.store.vector_table import read_vector_parts
-from spark_embed.vectors.columns import Words, strings, take
+from spark_embed.vectors.columns import Words, strings, take, true_at
 from spark_embed.vectors.space import WordSpace, inverse
 
 if TYPE_CHECKING:
@@ -128,7 +128,7 @@ class WordVectors(WordSpace):
         vectors = np.zeros((len(words), self.dim), np.float32)
         vectors[found] = self.rows(ids[found])
         if self.ngrams and not found.all():
-            unknown = np.flatnonzero(~found & words.is_valid().to_numpy(zero_copy_only=False))
+            unknown = np.intersect1d(np.flatnonzero(~found), true_at(words.is_valid()), assume_unique=True)
             sums, sizes, found[unknown] = self.ngrams.sums(take(words, unknown))
             vectors[unknown] = sums / np.maximum(sizes, 1)[:, None]
         return vectors, found
@@ -173,10 +173,9 @@ class WordVectors(WordSpace):
             return known, self.rows(np.array([known]))[0]
         if self.ngrams is None:
             return None, None
-        # N-grams were learnt from tokens, so they are taken from the word as the tokenizer would leave it.
-        tokens = self.tokenizer(word) if self.tokenizer else word.split()
-        vectors, found = self.vectors_of(["_".join(tokens)])
-        return None, vectors[0] if found[0] else None
+        # N-grams were learnt from tokens, and the last spelling is the word as the tokenizer leaves it.
+        vectors, found = self.vectors_of(self.spellings(word)[-1:])
+        return None, vectors[0] if found.any() else None
 
     def _compare(self, words: Sequence[str], limit: int | None = None) -> tuple[np.ndarray, np.ndarray, list[int]]:
         ids, rows = [], np.empty((len(words), self.dim), np.float32)

@@ -1,0 +1,76 @@
+"""The verbs that move vectors to and from other tools."""
+
+from argparse import ArgumentParser, Namespace
+from dataclasses import asdict
+
+from spark_embed.cli.output import add_json_flag, show
+from spark_embed.cli.queries import add_store_arguments
+from spark_embed.store.store import Store
+from spark_embed.vectors.exchange.rows import FORMATS, IMPORT_FORMATS, PRECISIONS
+
+
+def export_arguments(parser: ArgumentParser) -> None:
+    add_store_arguments(parser)
+    parser.add_argument("--method", metavar="M", help="(default: the store's first)")
+    parser.add_argument("--format", choices=FORMATS, required=True)
+    parser.add_argument("--to", metavar="FILE", required=True, help="a name ending .gz, .bz2, .xz or .zst compresses")
+    parser.add_argument("--max-words", type=int, metavar="N", help="keep the N commonest words")
+    parser.add_argument("--dim", type=int, metavar="N", help="keep N principal components")
+    parser.add_argument("--precision", choices=PRECISIONS, default="float32", help="for word2vec and glove text")
+    parser.add_argument("--space-as", default="_", metavar="TEXT", help="replaces a space inside a word (default: _)")
+    parser.add_argument(
+        "--eval-files", nargs="+", default=(), metavar="FILE", help="score these before and after making it smaller"
+    )
+
+
+def export_command(args: Namespace) -> None:
+    from spark_embed.vectors.evaluation import quality
+    from spark_embed.vectors.exchange.exporting import export_vectors
+    from spark_embed.vectors.exchange.shrinking import OVERLAP_NEIGHBOURS
+
+    options = {name: getattr(args, name) for name in ("method", "max_words", "dim", "precision", "space_as")}
+    done = export_vectors(Store(args.store, args.version), args.to, args.format, eval_files=args.eval_files, **options)
+    if args.json:
+        show([asdict(done)], as_json=True)
+        return
+    print(f"Wrote {done.words:,} words x {done.dim} to {done.location} ({done.size:,} bytes).")
+    if done.respelled:
+        print(f"Words whose spaces became {args.space_as!r}: {done.respelled:,}.")
+    if done.neighbour_overlap is not None:
+        print(f"Words keep {done.neighbour_overlap:.1%} of their {OVERLAP_NEIGHBOURS} nearest neighbours.")
+    if done.scores_before:
+        rows: list[tuple] = [
+            (before.name, before.value, after.value, before.covered, after.covered)
+            for before, after in zip(done.scores_before, done.scores_after, strict=True)
+        ]
+        rows.append(("quality", quality(done.scores_before), quality(done.scores_after), None, None))
+        show(
+            [dict(zip(("set", "before", "after", "covered before", "covered after"), row, strict=True)) for row in rows]
+        )
+
+
+def import_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", help="word2vec, GloVe or fastText vectors, compressed or not")
+    parser.add_argument("--out", metavar="STORE", required=True, help="a new or existing store")
+    parser.add_argument("--format", choices=IMPORT_FORMATS, help="(default: by the file's content)")
+    parser.add_argument("--max-words", type=int, metavar="N", help="read only the first N words")
+    parser.add_argument(
+        "--skip-bad-records", action="store_true", help="skip and count rows that are not UTF-8 or not finite"
+    )
+    add_json_flag(parser)
+
+
+def import_command(args: Namespace) -> None:
+    from spark_embed.vectors.exchange.importing import import_vectors
+
+    done = import_vectors(
+        args.file, args.out, args.format, max_words=args.max_words, skip_bad_records=args.skip_bad_records
+    )
+    if args.json:
+        show([asdict(done)], as_json=True)
+        return
+    print(f"Imported {done.words:,} words x {done.dim} ({done.format}) as --method imported, version {done.version}.")
+    if done.repeated:
+        print(f"Rows left out because they repeat an earlier word: {done.repeated:,}.")
+    if done.skipped:
+        print(f"Broken rows skipped: {done.skipped:,}.")

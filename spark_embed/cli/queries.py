@@ -1,0 +1,167 @@
+"""The verbs that ask a store questions."""
+
+import math
+from argparse import ArgumentParser, Namespace
+from dataclasses import asdict
+
+from spark_embed.cli.output import add_json_flag, show
+from spark_embed.errors import SparkEmbedError
+from spark_embed.store.store import Store
+from spark_embed.vectors.space import ANALOGY_RULES, WordSpace
+from spark_embed.vectors.sparse import SPARSE_METHODS, representation
+
+METHOD_HELP = f"a trained method, imported, or {', '.join(SPARSE_METHODS)}"
+
+
+def add_store_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("store", metavar="STORE")
+    parser.add_argument("--version", type=int, metavar="N", help="read this version instead of the current one")
+    add_json_flag(parser)
+
+
+def _add_method(parser: ArgumentParser) -> None:
+    parser.add_argument("--method", metavar="M", help=f"{METHOD_HELP} (default: the store's first)")
+
+
+def _add_top(parser: ArgumentParser) -> None:
+    parser.add_argument("-k", "--top", type=int, default=10, metavar="K", help="number of results (default: 10)")
+
+
+def _store(args: Namespace) -> Store:
+    return Store(args.store, args.version)
+
+
+def _space(args: Namespace) -> WordSpace:
+    return representation(_store(args), args.method)
+
+
+def similar_arguments(parser: ArgumentParser) -> None:
+    add_store_arguments(parser)
+    parser.add_argument("word", metavar="WORD")
+    _add_method(parser)
+    _add_top(parser)
+
+
+def similar_command(args: Namespace) -> None:
+    show([near._asdict() for near in _space(args).similar(args.word, args.top)], args.json)
+
+
+def similarity_arguments(parser: ArgumentParser) -> None:
+    add_store_arguments(parser)
+    parser.add_argument("first", metavar="WORD")
+    parser.add_argument("others", metavar="OTHER", nargs="+")
+    _add_method(parser)
+
+
+def similarity_command(args: Namespace) -> None:
+    space = _space(args)
+    rows = [{"word": args.first, "other": to, "similarity": space.similarity(args.first, to)} for to in args.others]
+    show(rows, args.json)
+
+
+def analogy_arguments(parser: ArgumentParser) -> None:
+    add_store_arguments(parser)
+    for name, example in zip("abc", ("man", "king", "woman"), strict=True):
+        parser.add_argument(name, metavar=name.upper(), help=f"such as {example}")
+    parser.add_argument("--rule", type=str.lower, choices=ANALOGY_RULES, default="3cosadd", help="(default: 3cosadd)")
+    _add_method(parser)
+    _add_top(parser)
+
+
+def analogy_command(args: Namespace) -> None:
+    show([near._asdict() for near in _space(args).analogy(args.a, args.b, args.c, args.top, args.rule)], args.json)
+
+
+def documents_arguments(parser: ArgumentParser) -> None:
+    add_store_arguments(parser)
+    parser.add_argument("text", metavar="TEXT", nargs="*")
+    parser.add_argument("--like", metavar="DOCUMENT", help="a document's source or doc_id, instead of a text")
+    _add_top(parser)
+
+
+def documents_command(args: Namespace) -> None:
+    from spark_embed.vectors.documents import Documents
+
+    if bool(args.text) == (args.like is not None):
+        raise SparkEmbedError("give either a text or --like DOCUMENT")
+    documents = Documents(_store(args))
+    found = (
+        documents.near_text(" ".join(args.text), args.top)
+        if args.text
+        else documents.near_document(args.like, args.top)
+    )
+    # In a table an id is a name to copy, not an amount with thousands separators.
+    show([match._asdict() | ({} if args.json else {"doc_id": str(match.doc_id)}) for match in found], args.json)
+
+
+def ratio_arguments(parser: ArgumentParser) -> None:
+    add_store_arguments(parser)
+    parser.add_argument("a", metavar="A")
+    parser.add_argument("b", metavar="B")
+    parser.add_argument("probes", metavar="PROBE", nargs="*", help="(default: the words that best tell A from B)")
+    _add_top(parser)
+
+
+def ratio_command(args: Namespace) -> None:
+    from spark_embed.vectors.ratios import ratios
+
+    found = ratios(_store(args), args.a, args.b, args.probes, args.top)
+    if args.json:
+        show([row._asdict() | ({"ratio": None} if row.ratio == math.inf else {}) for row in found], as_json=True)
+    else:
+        show([dict(zip(("x", f"P(x|{args.a})", f"P(x|{args.b})", "ratio"), row, strict=True)) for row in found])
+
+
+def evaluate_arguments(parser: ArgumentParser) -> None:
+    from spark_embed.vectors.evaluation import ANALOGY_WORDS
+
+    add_store_arguments(parser)
+    parser.add_argument(
+        "files", metavar="FILE", nargs="*", help="word pairs, analogies or a folder (default: the store's --eval-files)"
+    )
+    parser.add_argument(
+        "--method", metavar="M,...", action="append", help=f"{METHOD_HELP} (default: all the store's vectors)"
+    )
+    parser.add_argument("--sections", action="store_true", help="show each section of an analogy file in the table")
+    parser.add_argument(
+        "--analogy-words",
+        type=int,
+        default=ANALOGY_WORDS,
+        metavar="N",
+        help=f"analogies use the N commonest words (default: {ANALOGY_WORDS})",
+    )
+
+
+def evaluate_command(args: Namespace) -> None:
+    from spark_embed.vectors.evaluation import Score, quality, score_sets
+    from spark_embed.vectors.evaluation_sets import read_sets
+
+    store = _store(args)
+    sets = read_sets(args.files or store.settings.eval_files)
+    if not sets:
+        raise SparkEmbedError("name a word-pair file, an analogy file or a folder of them")
+    named = [name.strip() for names in args.method or () for name in names.split(",") if name.strip()]
+    spaces = {method: representation(store, method) for method in named or store.methods or [store.method()]}
+    scores = {method: score_sets(space, sets, args.analogy_words) for method, space in spaces.items()}
+    if args.json:
+        rows = [
+            {"method": method, "quality": quality(found), "scores": list(map(asdict, found))}
+            for method, found in scores.items()
+        ]
+        show(rows, as_json=True)
+        return
+
+    def row(side_by_side: tuple[Score, ...], indent: str = "") -> dict:
+        first = side_by_side[0]
+        covered = [f"{score.covered:,}" for score in side_by_side]
+        coverage = f"{' / '.join(covered if len(set(covered)) > 1 else covered[:1])} of {first.total:,}"
+        values = {method: score.value for method, score in zip(scores, side_by_side, strict=True)}
+        return {"set": indent + first.name, "measure": first.measure, **values, "covered": coverage}
+
+    rows = []
+    for of_set in zip(*scores.values(), strict=True):
+        rows.append(row(of_set))
+        if args.sections:
+            rows += [row(of_section, "  ") for of_section in zip(*(score.sections for score in of_set), strict=True)]
+    means = {method: quality(found) for method, found in scores.items()}
+    show([*rows, {"set": "quality", "measure": "mean", **means, "covered": ""}])

@@ -1,0 +1,71 @@
+"""Documents as tf-idf vectors: those nearest to a text, or to another document."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from spark_embed.errors import SparkEmbedError
+from spark_embed.store.arrays import to_numpy
+from spark_embed.vectors.columns import positions, strings, take
+from spark_embed.vectors.space import Vocabulary, inverse, top
+from spark_embed.vectors.sparse import count_table, read_cells, vocabulary_of
+from spark_embed.vectors.word_vectors import Source, snapshot_of
+
+COLUMNS = ("doc_id", "word_id", "tfidf")
+
+
+class Match(NamedTuple):
+    doc_id: int
+    source: str
+    similarity: float
+
+
+class Documents:
+    """The tables `documents` and `tfidf` of a store. A query is one pass over `tfidf`."""
+
+    def __init__(self, store: Source) -> None:
+        self._snapshot = snapshot = snapshot_of(store)
+        self._tfidf = count_table(snapshot, "tfidf")
+        count_table(snapshot, "documents")
+        self._vocabulary = Vocabulary(*vocabulary_of(snapshot))
+        table = snapshot.read("documents", ["doc_id", "source"])
+        self._ids, self._sources = to_numpy(table["doc_id"]), strings(table["source"])
+
+    def near_text(self, text: str, k: int = 10) -> list[Match]:
+        """The k documents with the highest cosine to a text, among those that share a word with it."""
+        ids = self._vocabulary.ids(self._snapshot.tokenizer(text))
+        if not (ids >= 0).any():
+            raise SparkEmbedError(f"no word of {text[:60]!r} is in the vocabulary; try other words")
+        idf = to_numpy(self._snapshot.read("vocabulary", ["idf"])["idf"])
+        return self._nearest(np.log10(np.bincount(ids[ids >= 0], minlength=len(idf)) + 1) * idf, k, [])
+
+    def near_document(self, document: int | str, k: int = 10) -> list[Match]:
+        """The k other documents nearest to one, given by its `source` or its `doc_id`."""
+        place = int(positions(strings([str(document)]), self._sources)[0]) if isinstance(document, str) else -1
+        if place < 0:
+            is_number = str(document).removeprefix("-").isdecimal() and len(str(document)) <= 20
+            places = np.flatnonzero(self._ids == int(document)) if is_number else np.empty(0)
+            if not len(places):
+                example = self._sources[0].as_py()
+                raise SparkEmbedError(f"there is no document {document!r}; give a doc_id or a source like {example!r}")
+            place = int(places[0])
+        query = np.zeros(len(self._vocabulary))
+        for cells in read_cells(self._tfidf, COLUMNS, self._ids[[place]]):
+            query[cells.columns] = cells.values
+        return self._nearest(query, k, [place])
+
+    def _nearest(self, query: np.ndarray, k: int, excluded: list[int]) -> list[Match]:
+        if not query.any():
+            raise SparkEmbedError("the query has no known word that some documents lack, so its tf-idf is all zero")
+        order = np.argsort(self._ids)
+        ascending = self._ids[order]
+        dots, squares = np.zeros((2, len(order)))
+        for documents, words, values in read_cells(self._tfidf, COLUMNS):
+            runs = np.flatnonzero(np.append(True, documents[1:] != documents[:-1]))
+            places = order[np.searchsorted(ascending, documents[runs])]
+            np.add.at(dots, places, np.add.reduceat(values * query[words], runs))
+            np.add.at(squares, places, np.add.reduceat(values * values, runs))
+        cosines = dots * inverse(np.sqrt(squares)) / np.linalg.norm(query)
+        cosines[excluded] = 0
+        best = top(np.where(cosines > 0, cosines, -np.inf), k)
+        return list(map(Match, self._ids[best].tolist(), take(self._sources, best).to_pylist(), cosines[best].tolist()))

@@ -1,0 +1,111 @@
+"""Writes vectors in another tool's format."""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from xopen import xopen
+
+from spark_embed import files
+from spark_embed.errors import SparkEmbedError
+from spark_embed.vectors.columns import positions, strings, take, true_at
+from spark_embed.vectors.evaluation import Score, score_sets
+from spark_embed.vectors.evaluation_sets import Locations, read_sets
+from spark_embed.vectors.exchange import binary, fasttext, spark_ml, text
+from spark_embed.vectors.exchange.rows import FORMATS, PRECISIONS
+from spark_embed.vectors.exchange.shrinking import neighbour_overlap, shrunk
+from spark_embed.vectors.word_vectors import Source, WordVectors
+
+TEXT_FORMATS = ("word2vec", "glove")
+SEPARATOR = r"[\x00\t-\r ]"  # the formats have no escapes, and their readers end a word at one of these
+
+
+@dataclass(frozen=True)
+class Exported:
+    location: str
+    words: int
+    dim: int
+    size: int  # in bytes
+    respelled: int  # words whose spaces were replaced
+    neighbour_overlap: float | None = None  # None if nothing was made smaller
+    scores_before: list[Score] = field(default_factory=list)
+    scores_after: list[Score] = field(default_factory=list)
+
+
+def export_vectors(
+    source: Source | WordVectors,
+    to: str | os.PathLike[str],
+    format: str = "word2vec",
+    *,
+    method: str | None = None,
+    max_words: int | None = None,
+    dim: int | None = None,
+    precision: str = "float32",
+    space_as: str = "_",
+    eval_files: Locations = (),
+) -> Exported:
+    """Writes a store's vectors, or the given ones, and says what making them smaller has cost."""
+    for flag, value, choices in (("--format", format, FORMATS), ("--precision", precision, PRECISIONS)):
+        if value not in choices:
+            raise SparkEmbedError(f"{flag} cannot be {value!r}: expected one of {', '.join(choices)}")
+    if precision != "float32" and format not in TEXT_FORMATS:
+        raise SparkEmbedError(f"{format} holds only float32; for {precision} use --format word2vec or glove")
+    url = files.absolute(to)
+    fs, path = files.locate(url)
+    is_folder = format == "spark-ml"
+    if fs.isfile(path) if is_folder else fs.isdir(path):
+        raise SparkEmbedError(f"{url} is in the way; give --to the name of a {'folder' if is_folder else 'file'}")
+    sets = read_sets(eval_files)
+    full = source if isinstance(source, WordVectors) else WordVectors.of(source, method)
+    vectors = shrunk(full, max_words, dim, precision)
+
+    if is_folder:
+        respelled = 0
+        spark_ml.write_model(url, vectors)
+    else:
+        words, respelled = _without_spaces(vectors.words, space_as)
+        with _compressing(url) as file:
+            if format in TEXT_FORMATS:
+                text.write_rows(file, words, vectors, format == "word2vec", precision)
+            else:
+                (fasttext.write_model if format == "fasttext" else binary.write_rows)(file, words, vectors)
+    before = score_sets(full, sets)
+    overlap, after = (
+        (None, before) if vectors is full else (neighbour_overlap(full, vectors), score_sets(vectors, sets))
+    )
+    return Exported(url, len(vectors), vectors.dim, fs.du(path), respelled, overlap, before, after)
+
+
+def _without_spaces(words: pa.Array, space_as: str) -> tuple[pa.Array, int]:
+    if not space_as or re.search(SEPARATOR, space_as):
+        raise SparkEmbedError(f"--space-as cannot be {space_as!r}: expected some text without a space")
+    spaced = pc.match_substring_regex(words, f"{SEPARATOR}|^$")
+    ids = true_at(spaced)
+    if not len(ids):
+        return words, 0
+    old = take(words, ids).to_pylist()
+    new = strings(space_as.join(re.split(SEPARATOR, word or " ")) for word in old)
+    clashes = np.flatnonzero((positions(new, words) >= 0) | (positions(new, new) != np.arange(len(new))))
+    if len(clashes):
+        raise SparkEmbedError(
+            f"this format has no spaces in words, and {old[clashes[0]]!r} would merge with "
+            f"{new[clashes[0]].as_py()!r}; give --space-as another character"
+        )
+    return pc.replace_with_mask(words, spaced, new), len(ids)
+
+
+@contextlib.contextmanager
+def _compressing(url: str) -> Iterator[IO[bytes]]:
+    suffix: Any = url.rpartition(".")[2].lower()
+    with files.writing(url) as file:
+        if suffix not in ("gz", "bz2", "xz", "zst"):
+            yield file
+            return
+        with xopen(file, "wb", format=suffix, threads=0) as compressed:
+            yield compressed

@@ -1,0 +1,180 @@
+"""fastText's .bin: a header, the dictionary, the input matrix (word rows, then bucket rows) and the output matrix.
+
+The file holds raw rows. A word's vector is the mean of its own row and its n-grams' rows.
+"""
+
+import struct
+import tempfile
+from collections.abc import Iterator
+from typing import IO, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from spark_embed.errors import SparkEmbedError
+from spark_embed.text.formats.source import Source
+from spark_embed.text.subwords import ngram_buckets
+from spark_embed.vectors.columns import strings
+from spark_embed.vectors.exchange.rows import BLOCK_BYTES, BLOCK_VALUES, MAX_WORD_BYTES, Rows, check_shape
+from spark_embed.vectors.word_vectors import WordVectors
+
+MAGIC = struct.pack("<i", 793712314)
+HEADER = struct.Struct("<13id3i2q")
+ENTRY = struct.Struct("<qb")  # after a word and a NUL: its count, and 0 for a word or 1 for a label
+MATRIX = struct.Struct("<?2q")  # quantised, rows, columns
+LINE_END = "</s>"  # a word without n-grams
+SUPERVISED = 3
+MAX_NGRAM = 100
+BUCKETS_PER_GROUP = 2048  # small row groups let one unknown word read little of the table
+
+
+class Header(NamedTuple):
+    """In file order. What does not affect look-up defaults to the official skip-gram's setting."""
+
+    version: int = 12
+    dim: int = 0
+    window: int = 5
+    epochs: int = 5
+    min_count: int = 5
+    negatives: int = 5
+    word_ngrams: int = 1
+    loss: int = 2
+    model: int = 2
+    buckets: int = 0
+    shortest: int = 0
+    longest: int = 0
+    rate_update: int = 100
+    sample: float = 1e-4
+    entries: int = 0
+    words: int = 0
+    labels: int = 0
+    tokens: int = 0
+    pruned: int = -1
+
+
+class Model:
+    """A file being read. Word vectors need bucket rows in any order, so the input matrix goes to a temporary file."""
+
+    def __init__(self, source: Source) -> None:
+        self._url = url = source.url
+        self._blocks, self._data, self._at = source.raw_blocks(), b"", 0
+        if self._read(len(MAGIC), "header") != MAGIC:
+            raise SparkEmbedError(f"{url} is not a fastText .bin file; check --format")
+        header = Header(*HEADER.unpack(self._read(HEADER.size, "header")))
+        check_shape(url, header.words, header.dim)
+        if header.version not in (11, 12):
+            raise SparkEmbedError(f"{url} has fastText file version {header.version}; import its .vec file instead")
+        if header.buckets < 0 or header.entries < header.words or max(header.shortest, header.longest) > MAX_NGRAM:
+            raise SparkEmbedError(f"{url} has a damaged fastText header; fetch it again")
+        shortest = max(header.shortest, 1)
+        ignores_ngrams = (header.version, header.model) == (11, SUPERVISED)  # as the official library does
+        self.ngrams = None
+        if header.buckets and header.longest >= shortest and not ignores_ngrams:
+            self.ngrams = {"shortest": shortest, "longest": header.longest, "buckets": header.buckets}
+        entries = [self._entry() for _ in range(header.entries)][: header.words]
+        self._words, self._counts = [word for word, _ in entries], np.array([count for _, count in entries], np.int64)
+        self._matrix = self._input_matrix(header)
+
+    def rows(self) -> Iterator[Rows]:
+        step = min(BLOCK_VALUES // self._matrix.shape[1], 1 << 14)
+        for start in range(0, len(self._words), step):
+            words = self._words[start : start + step]
+            span = slice(start, start + len(words))
+            vectors = np.array(self._matrix[span])
+            if self.ngrams:
+                from scipy import sparse
+
+                # A word that is not UTF-8 is refused or skipped later, so its n-grams do not matter.
+                text = [word.decode(errors="replace") for word in words]
+                offsets, buckets = ngram_buckets(strings(text), **self.ngrams)
+                table = self._matrix[len(self._words) :]
+                uses = sparse.csr_array((np.ones(len(buckets), np.float32), buckets, offsets), (len(words), len(table)))
+                with np.errstate(all="ignore"):  # so is a vector that is not finite
+                    means = (vectors + uses @ table) / (np.diff(offsets) + 1)[:, None].astype(np.float32)
+                vectors = np.where(np.array([[word == LINE_END] for word in text]), vectors, means)
+            yield Rows(words, vectors, np.arange(span.start, span.stop) + 1, self._counts[span])
+
+    def bucket_rows(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """(buckets, rows) of the rows that are not all zero."""
+        table = self._matrix[len(self._words) :]
+        for start in range(0, len(table), BUCKETS_PER_GROUP):
+            rows = table[start : start + BUCKETS_PER_GROUP]
+            if not np.isfinite(rows).all():
+                raise SparkEmbedError(f"{self._url} has n-gram rows that are not finite; train or fetch it again")
+            used = np.flatnonzero(rows.any(axis=1))
+            if len(used):
+                yield (start + used).astype(np.int32), rows[used]
+
+    def _read_ahead(self, part: str) -> None:
+        more = next(self._blocks, b"")
+        if not more:
+            raise SparkEmbedError(f"{self._url} ends within its {part}; fetch it again")
+        self._data, self._at = self._data[self._at :] + more, 0
+
+    def _read(self, size: int, part: str) -> bytes:
+        while self._at + size > len(self._data):
+            self._read_ahead(part)
+        self._at += size
+        return self._data[self._at - size : self._at]
+
+    def _entry(self) -> tuple[bytes, int]:
+        while (end := self._data.find(0, self._at, self._at + MAX_WORD_BYTES)) < 0:
+            if len(self._data) - self._at > MAX_WORD_BYTES:
+                raise SparkEmbedError(f"{self._url} has a word of over {MAX_WORD_BYTES:,} bytes; fetch it again")
+            self._read_ahead("dictionary")
+        word = self._read(end + 1 - self._at, "dictionary")[:-1]
+        return word, ENTRY.unpack(self._read(ENTRY.size, "dictionary"))[0]
+
+    def _input_matrix(self, header: Header) -> np.ndarray:
+        quantised, *shape = MATRIX.unpack(self._read(MATRIX.size, "input matrix"))
+        if quantised or header.pruned >= 0:
+            raise SparkEmbedError(f"{self._url} is a quantised fastText model; import the .bin that it was made from")
+        if not header.words or shape != [header.words + header.buckets, header.dim]:
+            raise SparkEmbedError(f"{self._url} has a matrix that does not fit its dictionary; fetch it again")
+        size = 4 * shape[0] * shape[1]
+        with tempfile.TemporaryFile() as copy:
+            for start in range(0, size, BLOCK_BYTES):
+                copy.write(self._read(min(BLOCK_BYTES, size - start), "input matrix"))
+            copy.flush()
+            return np.asarray(np.memmap(copy, "<f4", "r", shape=tuple(shape)))
+
+
+def write_model(file: IO[bytes], words: pa.Array, vectors: WordVectors) -> None:
+    """Writes a model for look-up. Its output matrix is zero, and only fastText's own vectors bring n-grams."""
+    ngrams, dim = vectors.ngrams, vectors.dim
+    counts = np.maximum(vectors.counts, 1)  # gensim drops a word whose count is 0
+    header = Header(dim=dim, entries=len(words), words=len(words), tokens=int(counts.sum()))
+    if ngrams:
+        header = header._replace(buckets=ngrams.buckets, shortest=ngrams.shortest, longest=ngrams.longest)
+    file.write(MAGIC + HEADER.pack(*header))
+    entries = zip(words.cast(pa.large_binary()).to_pylist(), counts.tolist(), strict=True)
+    file.write(b"".join(word + b"\0" + ENTRY.pack(count, 0) for word, count in entries))
+
+    file.write(MATRIX.pack(False, len(words) + header.buckets, dim))
+    for span, rows in vectors.blocks(BLOCK_VALUES // dim):
+        if ngrams:
+            sums, sizes, _ = ngrams.sums(words[span])
+            is_line_end = np.array([[word == LINE_END] for word in words[span].to_pylist()])
+            rows = np.where(is_line_end, rows, rows * (sizes + 1)[:, None] - sums)
+        file.write(rows.astype("<f4", copy=False).tobytes())
+    _write_scattered(file, header.buckets, dim, ngrams.groups() if ngrams else iter(()))
+
+    file.write(MATRIX.pack(False, len(words), dim))
+    _write_scattered(file, len(words), dim, iter(()))
+
+
+def _write_scattered(file: IO[bytes], size: int, dim: int, groups: Iterator[tuple[np.ndarray, np.ndarray]]) -> None:
+    """Writes a matrix of `size` rows that is zero but for the given (ascending ids, rows)."""
+    written, step = 0, BLOCK_VALUES // dim
+
+    def fill(stop: int, ids: np.ndarray, rows: np.ndarray) -> None:
+        for start in range(written, stop, step):
+            block = np.zeros((min(step, stop - start), dim), "<f4")
+            inside = slice(*np.searchsorted(ids, [start, start + step]))
+            block[ids[inside] - start] = rows[inside]
+            file.write(block.tobytes())
+
+    for ids, rows in groups:
+        fill(int(ids[-1]) + 1, ids, rows)
+        written = int(ids[-1]) + 1
+    fill(size, np.empty(0, np.int64), np.empty((0, dim)))

@@ -1,0 +1,55 @@
+"""What the formats share: the rows that readers yield, their limits, and parallel work on blocks."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from spark_embed.errors import SparkEmbedError
+
+FORMATS = ("word2vec", "word2vec-bin", "glove", "fasttext", "spark-ml")
+IMPORT_FORMATS = FORMATS[:4]
+PRECISIONS = ("float32", "float16", "int8")
+
+MAX_DIM = 1 << 16
+MAX_WORD_BYTES = 1 << 16
+BLOCK_BYTES = 1 << 22
+BLOCK_VALUES = BLOCK_BYTES // 4
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class Rows(NamedTuple):
+    """Consecutive rows of a file, not yet checked."""
+
+    words: list[bytes]
+    vectors: np.ndarray
+    places: np.ndarray  # each row's line or number, from 1
+    counts: np.ndarray
+
+
+def check_shape(url: str, rows: int, dim: int) -> None:
+    if not (0 <= rows < 2**31 and 1 <= dim <= MAX_DIM):
+        raise SparkEmbedError(
+            f"{url} seems to hold {rows} rows of {dim} numbers, and a row may have 1 to {MAX_DIM}; check --format"
+        )
+
+
+def miscounted(url: str, declared: int, found: int | str) -> SparkEmbedError:
+    return SparkEmbedError(f"{url} declares {declared} rows but holds {found}; fetch it again, or correct its header")
+
+
+def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """Like `map`, on threads, and only a few items ahead of the caller."""
+    threads = min(pa.cpu_count(), 8)
+    pending: deque[Future[Result]] = deque()
+    with ThreadPoolExecutor(threads) as pool:
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > threads:
+                yield pending.popleft().result()
+        yield from (future.result() for future in pending)

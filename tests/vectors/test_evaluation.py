@@ -1,0 +1,106 @@
+import numpy as np
+import pytest
+from gensim.models import KeyedVectors
+
+from spark_embed.errors import SparkEmbedError
+from spark_embed.vectors import evaluation
+from spark_embed.vectors.evaluation import evaluate, quality
+from spark_embed.vectors.evaluation_sets import read_sets
+from spark_embed.vectors.word_vectors import WordVectors
+
+PAIRS = "king\tqueen\t8.5\nhotel\tmotel\t9\nman\t2020\t0.5\nthe\tabsent\t1\n"
+QUESTIONS = ": royal\nman king woman queen\n: other\nthe a hotel motel\nthe a absent motel\n"
+
+
+def test_scores_agree_with_gensim(shared, monkeypatch):
+    sets, random = read_sets(shared / "eval"), np.random.default_rng(0)
+    words = sorted({word.lower() for one in sets for row in one.words for word in row})
+    matrix = random.normal(size=(len(words), 16))
+    # Related words lie one offset apart, so that many analogies come out right.
+    ids = {word: place for place, word in enumerate(words)}
+    for a, b, _, _ in sets[-1].words:
+        matrix[ids[b.lower()]] = matrix[ids[a.lower()]] + 0.4
+    words, matrix = words + [word.title() for word in words[::9]], np.vstack([matrix, matrix[::9]])
+    order = random.permutation(len(words))[:-500]
+    words, matrix = [words[place] for place in order], (matrix + random.normal(0, 0.5, matrix.shape))[order]
+    theirs = KeyedVectors(16)
+    theirs.add_vectors(words, matrix)
+
+    monkeypatch.setattr(evaluation, "COSINES_PER_BATCH", 1 << 20)
+    *pairs, analogies = evaluate(WordVectors(words, matrix), shared / "eval", 4000)
+    assert len(pairs) == 4
+    for score in pairs:
+        _, (rho, _), unknown = theirs.evaluate_word_pairs(shared / "eval" / score.name, delimiter=None)
+        assert (score.value, score.coverage) == pytest.approx((rho, 1 - unknown / 100), abs=1e-4)
+    accuracy, sections = theirs.evaluate_word_analogies(shared / "eval" / analogies.name, restrict_vocab=4000)
+    assert 0.1 < accuracy < 0.9 and analogies.value == pytest.approx(accuracy)
+    assert [(one.name, one.covered, round((one.value or 0) * one.covered)) for one in analogies.sections] == [
+        (one["section"], len(one["correct"] + one["incorrect"]), len(one["correct"])) for one in sections[:-1]
+    ]
+
+
+def read(tmp_path, text, encoding="utf-8"):
+    (tmp_path / "set").write_bytes(text.encode(encoding))
+    return read_sets(tmp_path / "set")[0]
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        PAIRS.replace("\t", "  "),
+        "\ufeff" + PAIRS.replace("\t", ",").replace("\n", ",,\r\n,,\r\n"),
+        "sep=;\nOur ratings, by the spring panel\n\nA;B;Mean\n" + PAIRS.replace("\t", ";").replace(".", ","),
+        "# Word 1\tWord 2\tHuman (mean)\n" + PAIRS,
+        "".join('"' + line.replace("\t", '", "') + '"\n' for line in PAIRS.splitlines()),
+        ",a,b,c\n" + "".join(f"{n},{line}\n" for n, line in enumerate(PAIRS.replace("\t", ",").splitlines())),
+        "w1\tw2\tconc\tSimLex999\n" + "".join("{}\t{}\t3\t{}\n".format(*row.split()) for row in PAIRS.splitlines()),
+    ],
+)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_pairs_as_people_save_them(tmp_path, saved, encoding):
+    found = read(tmp_path, saved.lstrip("\ufeff") if encoding == "utf-16" else saved, encoding)
+    assert found.words == [line.split()[:2] for line in PAIRS.splitlines()]
+    assert found.ratings == [8.5, 9, 0.5, 1]
+
+
+@pytest.mark.parametrize("separator", ["\t", ",", ";", "   "])
+def test_analogies_as_people_save_them(tmp_path, separator):
+    saved = "A title of four\n" + QUESTIONS.replace(" ", separator).replace(":" + separator, ": ").replace("\n", "\r\n")
+    assert read(tmp_path, saved) == read(tmp_path, QUESTIONS)
+    assert read(tmp_path, saved).sections == ["royal", "other", "other"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "no lines of"),
+        (PAIRS + "a\tb\thigh\n", "line 5"),
+        ("a\tb\n" + PAIRS + "a\tb\t1e999\n", "line 6"),
+        (PAIRS.replace("\n", "\t3\n"), "2 numbers"),
+        (QUESTIONS + "only three words\n", "line 6"),
+    ],
+)
+def test_bad_sets_are_refused(tmp_path, text, message):
+    with pytest.raises(SparkEmbedError, match=message):
+        read(tmp_path, text)
+
+
+def test_methods_side_by_side(store, command, tmp_path):
+    sets = tmp_path / "sets"
+    sets.mkdir()
+    for name, text in {
+        "a": PAIRS.upper() + "New York\thotel\t3\n",
+        "b": QUESTIONS,
+        "c": "x y 1",
+        "README": "?",
+    }.items():
+        (sets / name).write_text(text)
+    found = command("evaluate", store.root, sets, "--json")
+    assert [row["method"] for row in found] == ["sgns", "fasttext"]
+    pairs, analogies, uncovered = found[1]["scores"]
+    assert [(one["covered"], one["total"]) for one in found[1]["scores"]] == [(4, 5), (2, 3), (0, 1)]
+    assert uncovered["value"] is None and quality([]) is None
+    assert found[1]["quality"] == pytest.approx((pairs["value"] + analogies["value"]) / 2)
+    table = [line.split() for line in command("evaluate", store.root, sets, "--sections").splitlines()]
+    assert [line[0] for line in table] == ["set", "a", "b", "royal", "other", "c", "quality"]
+    assert table[-1][2:] == [f"{row['quality']:.3f}" for row in found]
