@@ -33,10 +33,10 @@ def read(source: Source) -> Iterator[Records]:
             columns = list({text_column, text_column if id_column is None else id_column})
             for index in range(table.num_row_groups):
                 group = table.metadata.row_group(index)
-                chunks = map(group.column, range(group.num_columns))
-                size = sum(c.total_uncompressed_size for c in chunks if _is_within(c.path_in_schema, text_column))
-                row_bytes = max(1, size // max(1, group.num_rows))
-                source.problems("row").check_size(place, row_bytes)  # before any page is unpacked
+                # Sizes by column would be closer, but asking for them aborts the process on a damaged footer.
+                row_bytes = max(1, group.total_byte_size // max(1, group.num_rows))
+                if len(columns) == len(table.schema_arrow):
+                    source.problems("row").check_size(place, row_bytes)  # before any page is unpacked
                 rows = min(_MAX_BATCH_ROWS, 1 + BLOCK_BYTES // row_bytes)
                 for batch in table.iter_batches(rows, [index], columns, use_threads=False):
                     yield records_of_batch(batch, text_column, id_column, place, source.url, source.settings)
@@ -50,10 +50,6 @@ def read(source: Source) -> Iterator[Records]:
         raise source.problems("row").error(
             place, f"not Parquet, or cut short or damaged ({detail}); copy it again, or leave it out with --exclude"
         ) from error
-
-
-def _is_within(path: str, column: str) -> bool:
-    return f"{path}.".startswith(f"{column}.")
 
 
 @contextlib.contextmanager
