@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -13,7 +14,7 @@ def add_json_flag(parser: argparse.ArgumentParser) -> None:
 def show(rows: Sequence[Mapping[str, Any]], as_json: bool = False) -> None:
     """Prints rows that all have the same keys. A table is never cut or wrapped, and its cells are never markup."""
     if as_json:
-        print(json.dumps(list(map(dict, rows)), ensure_ascii=False, allow_nan=False))
+        print(json.dumps(list(map(dict, rows)), allow_nan=False))
         return
     if not rows:
         print("(none)")
@@ -38,5 +39,7 @@ def _cell(value: Any) -> str:
     if isinstance(value, list | tuple):
         return ", ".join(map(_cell, value))
     text = f"{value:,}" if type(value) is int else str(value)
+    encoding = sys.stdout.encoding or "utf-8"
+    text = text.encode(encoding, "backslashreplace").decode(encoding)
     # A corpus may hold a terminal's control codes.
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)

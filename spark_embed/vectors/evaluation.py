@@ -110,17 +110,22 @@ def _answers(vectors: WordSpace, questions: np.ndarray, limit: int) -> np.ndarra
     candidates = vectors.lower_words[:limit]
     commonest = positions(candidates, candidates)
     cosines = vectors.cosines(words, limit)
-    # No casing of a given word may be the answer: it scores -inf whether its row is added or subtracted.
+    # No casing of a given word may be the answer, so each scores -inf in that word's row.
     casings = np.flatnonzero(np.isin(commonest, words))
-    given = np.searchsorted(words, commonest[casings]), casings
-    negated = -cosines
-    cosines[given] = negated[given] = -np.inf
+    cosines[np.searchsorted(words, commonest[casings]), casings] = -np.inf
     answers, pair = np.empty(len(questions), np.int64), None
-    offset, scores = np.empty((2, len(candidates)), cosines.dtype)
+    offset, scores = _aligned(len(candidates)), _aligned(len(candidates))
     for number, (a, b, c) in enumerate(rows.reshape(-1, 3).tolist()):
         if pair != (a, b):
             pair = a, b
-            np.add(cosines[b], negated[a], out=offset)
+            offset.fill(-np.inf)
+            np.subtract(cosines[b], cosines[a], out=offset, where=cosines[a] > -np.inf)
         best = np.add(offset, cosines[c], out=scores).argmax()
         answers[number] = commonest[best] if scores[best] > -np.inf else -1
     return answers
+
+
+def _aligned(size: int) -> np.ndarray:
+    """A float32 array that starts on a cache line; stores that straddle two lines are much slower."""
+    spare = np.empty(size + 16, np.float32)
+    return spare[-spare.ctypes.data % 64 // 4 :][:size]

@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 from gensim.models import KeyedVectors
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from spark_embed.errors import SparkEmbedError
 from spark_embed.vectors import evaluation
@@ -50,6 +52,7 @@ def read(tmp_path, text, encoding="utf-8"):
         PAIRS.replace("\t", "  "),
         "\ufeff" + PAIRS.replace("\t", ",").replace("\n", ",,\r\n,,\r\n"),
         "sep=;\nOur ratings, by the spring panel\n\nA;B;Mean\n" + PAIRS.replace("\t", ";").replace(".", ","),
+        "".join("{2},{0},{1}\n".format(*row.split()) for row in PAIRS.replace("8.5", "８．５").splitlines()),
         "# Word 1\tWord 2\tHuman (mean)\n" + PAIRS,
         "".join('"' + line.replace("\t", '", "') + '"\n' for line in PAIRS.splitlines()),
         ",a,b,c\n" + "".join(f"{n},{line}\n" for n, line in enumerate(PAIRS.replace("\t", ",").splitlines())),
@@ -75,7 +78,8 @@ def test_analogies_as_people_save_them(tmp_path, separator):
     [
         ("", "no lines of"),
         (PAIRS + "a\tb\thigh\n", "line 5"),
-        ("a\tb\n" + PAIRS + "a\tb\t1e999\n", "line 6"),
+        ("A title\n" + PAIRS + "a\tb\t1e999\n", "line 6"),
+        *((f"a\tb\t{rating}\n" + PAIRS, "line 1") for rating in ("", "NaN", "n/a", "#REF!", "about 3")),
         (PAIRS.replace("\n", "\t3\n"), "2 numbers"),
         (QUESTIONS + "only three words\n", "line 6"),
     ],
@@ -104,3 +108,16 @@ def test_methods_side_by_side(store, command, tmp_path):
     table = [line.split() for line in command("evaluate", store.root, sets, "--sections").splitlines()]
     assert [line[0] for line in table] == ["set", "a", "b", "royal", "other", "c", "quality"]
     assert table[-1][2:] == [f"{row['quality']:.3f}" for row in found]
+
+
+@given(st.lists(st.lists(st.sampled_from(["a", "b", "1", "2.5", ":", "", '"', "score"]), max_size=5), max_size=6))
+@settings(max_examples=300)
+def test_any_table_is_read_or_refused(tmp_path_factory, rows):
+    file = tmp_path_factory.getbasetemp() / "any-table"
+    file.write_text("\n".join(map(",".join, rows)))
+    try:
+        (score,) = evaluate(WordVectors(["a", "b"], np.eye(2)), file)
+    except SparkEmbedError as error:
+        assert file.name in str(error)
+    else:
+        assert score.covered <= score.total <= len(rows)
