@@ -3,6 +3,8 @@
 import numpy as np
 import pyarrow as pa
 
+from spark_embed.arrow import bytes_and_offsets
+
 FNV_START, FNV_PRIME = np.uint32(2166136261), np.uint32(16777619)
 WORDS_PER_BLOCK = 1 << 13  # keeps the working arrays in cache
 
@@ -31,10 +33,8 @@ def ngram_buckets(words: pa.Array, shortest: int, longest: int, buckets: int) ->
 def _bracketed(words: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     """The bytes of every `<word>`, end to end, and the offsets of the words in them."""
     words = (words.combine_chunks() if isinstance(words, pa.ChunkedArray) else words).cast(pa.large_string())
-    _, offset_buffer, data = words.buffers()
-    offsets = np.frombuffer(offset_buffer, np.int64)[words.offset : words.offset + len(words) + 1]
-    text = np.frombuffer(data or b"", np.uint8)[offsets[0] : offsets[-1]]
-    offsets = offsets - offsets[0]
+    text, offsets = bytes_and_offsets(words)
+    text, offsets = text[offsets[0] : offsets[-1]], offsets - offsets[0]
     brackets = np.tile(np.frombuffer(b"<>", np.uint8), len(words))
     return np.insert(text, np.repeat(offsets, 2)[1:-1], brackets), offsets + 2 * np.arange(len(offsets))
 

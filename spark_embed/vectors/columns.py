@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spark_embed.store.arrays import to_arrow, to_numpy
+from spark_embed.arrow import to_numpy
 
 Words: TypeAlias = Iterable[str] | pa.Array | pa.ChunkedArray
 
@@ -20,10 +20,6 @@ def strings(words: Words) -> pa.LargeStringArray:
     encoded = [word.encode(errors="replace") for word in ([words] if isinstance(words, str) else words)]
     offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
     return pa.LargeStringArray.from_buffers(len(encoded), pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded)))
-
-
-def take(values: pa.Array, ids: np.ndarray) -> pa.Array:
-    return values.take(to_arrow(ids))
 
 
 def true_at(mask: pa.Array) -> np.ndarray:

@@ -1,12 +1,14 @@
 """Documents as tf-idf vectors: those nearest to a text, or to another document."""
 
+import os
+import re
 from typing import NamedTuple
 
 import numpy as np
 
+from spark_embed.arrow import take, to_numpy
 from spark_embed.errors import SparkEmbedError
-from spark_embed.store.arrays import to_numpy
-from spark_embed.vectors.columns import positions, strings, take
+from spark_embed.vectors.columns import positions, strings
 from spark_embed.vectors.space import Vocabulary, inverse, top
 from spark_embed.vectors.sparse import count_table, read_cells, vocabulary_of
 from spark_embed.vectors.word_vectors import Source, snapshot_of
@@ -41,18 +43,21 @@ class Documents:
 
     def near_document(self, document: int | str, k: int = 10) -> list[Match]:
         """The k other documents nearest to one, given by its `source` or its `doc_id`."""
-        place = int(positions(strings([str(document)]), self._sources)[0]) if isinstance(document, str) else -1
-        if place < 0:
-            is_number = str(document).removeprefix("-").isdecimal() and len(str(document)) <= 20
-            places = np.flatnonzero(self._ids == int(document)) if is_number else np.empty(0)
-            if not len(places):
-                example = self._sources[0].as_py()
-                raise SparkEmbedError(f"there is no document {document!r}; give a doc_id or a source like {example!r}")
-            place = int(places[0])
+        place = self._place(str(document))
         query = np.zeros(len(self._vocabulary))
         for cells in read_cells(self._tfidf, COLUMNS, self._ids[[place]]):
             query[cells.columns] = cells.values
         return self._nearest(query, k, [place])
+
+    def _place(self, name: str) -> int:
+        # Sources hold absolute paths, and a user types `notes.txt:7`.
+        places = positions(strings([name, os.path.abspath(name)]), self._sources)
+        if re.fullmatch(r"-?[0-9]{1,19}", name):
+            places = np.append(places, np.flatnonzero(self._ids == int(name)))
+        if not (places >= 0).any():
+            example = self._sources[0].as_py()
+            raise SparkEmbedError(f"there is no document {name!r}; give a doc_id or a source like {example!r}")
+        return int(places[places >= 0][0])
 
     def _nearest(self, query: np.ndarray, k: int, excluded: list[int]) -> list[Match]:
         if not query.any():

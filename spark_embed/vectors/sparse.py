@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from spark_embed.arrow import to_numpy
 from spark_embed.errors import SparkEmbedError
-from spark_embed.store.arrays import to_numpy
 from spark_embed.store.store import Snapshot
 from spark_embed.store.tables import open_part, parts
 from spark_embed.vectors.space import WordSpace, inverse

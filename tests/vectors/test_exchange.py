@@ -257,3 +257,11 @@ def test_damaged_files_import_soundly_or_are_refused(make_store, tmp_path, impor
             vectors.words.validate(full=True)
             assert np.isfinite(vectors.matrix).all() and len(set(vectors.words.to_pylist())) == len(vectors)
     assert 0 < refused < 100
+
+
+@pytest.mark.parametrize("format", [*GENSIM, "fasttext"])
+def test_locations_may_be_urls(store, tmp_path, format):
+    folder = f"memory://{tmp_path.name}"
+    export_vectors(store, f"{folder}/vectors.zst", format, method="fasttext")
+    import_vectors(f"{folder}/vectors.zst", f"{folder}/store")
+    assert WordVectors.of(f"{folder}/store").matrix == pytest.approx(WordVectors.of(store, "fasttext").matrix, abs=1e-5)

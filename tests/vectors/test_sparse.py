@@ -1,4 +1,5 @@
 import itertools
+import os
 
 import numpy as np
 import pytest
@@ -79,7 +80,7 @@ def test_documents(make_store, command):
     idf = np.log10(12 / np.count_nonzero(counts, axis=0))
     weights, ids = np.log10(counts + 1) * idf, random.integers(-(2**62), 2**62, 12)
     rows, columns = np.nonzero(counts)
-    sources = [f"a.txt:{line}" for line in range(12)]
+    sources = [os.path.abspath(f"a.txt:{line}") for line in range(12)]
     tables = {
         "vocabulary": vocabulary(idf),
         "documents": (schemas.DOCUMENTS, [ids, sources, counts.sum(axis=1)]),
@@ -94,9 +95,9 @@ def test_documents(make_store, command):
     documents = Documents(store)
     query = np.log10(np.array([0, 2, 0, 0, 1, 0, 0, 0, 0]) + 1) * idf
     assert dict(match[1:] for match in documents.near_text("Ice, ice and gas", 99)) == expected(query)
-    for name in ("a.txt:3", int(ids[3]), str(ids[3])):
+    for name in (sources[3], "a.txt:3", int(ids[3]), str(ids[3])):
         assert dict(match[1:] for match in documents.near_document(name, 99)) == expected(weights[3], but=3)
     assert str(documents.near_text("ice gas")[0].doc_id) in command("documents", store.root, "ice", "gas", "-k", 1)
     assert "all zero" in command("documents", store.root, "water", fails=True)
     assert "no word" in command("documents", store.root, "unheard", fails=True)
-    assert "'a.txt:0'" in command("documents", store.root, "--like", "9" * 20, fails=True)
+    assert sources[0] in command("documents", store.root, "--like", "9" * 19, fails=True)
