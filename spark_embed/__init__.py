@@ -1,1 +1,31 @@
 """Word vectors and count tables from a sharded corpus, on Apache Spark."""
+
+import importlib
+from typing import Any
+
+# Names are imported on first use, so that a query does not pay for Spark and Numba.
+_HOMES = {
+    "run": "api",
+    "count": "api",
+    "train_store": "api",
+    "rollback": "pipeline.versions",
+    "prune": "pipeline.versions",
+    "Store": "store.store",
+    "SparkEmbedError": "errors",
+    "custom_tokenizer": "text.custom",
+    "WordVectors": "vectors.word_vectors",
+    "representation": "vectors.sparse",
+    "Documents": "vectors.documents",
+    "ratios": "vectors.ratios",
+    "evaluate": "vectors.evaluation",
+    "quality": "vectors.evaluation",
+    "export_vectors": "vectors.exchange.exporting",
+    "import_vectors": "vectors.exchange.importing",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

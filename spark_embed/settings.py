@@ -25,7 +25,9 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     """What a store remembers. None leaves the choice to the input or the method."""
 
     # Reading
-    input_format: Annotated[str | None, about("text, jsonl, json, csv, tsv or parquet (default: by file name)")] = None
+    input_format: Annotated[
+        str | None, about("text, jsonl, json, csv, tsv, parquet or wikiextractor (default: by file name)")
+    ] = None
     encoding: Annotated[str | None, about("encoding of the input (default: UTF-8, or its byte-order mark)")] = None
     text_column: Annotated[str | None, about("field that holds the text (default: found when obvious)")] = None
     id_column: Annotated[str | None, about("field that names a record (default: id, if there is one)")] = None
@@ -60,12 +62,12 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     ppmi_shift: Annotated[Positive, about("PPMI is max(0, PMI - log2 of this)")] = 1.0
 
     # Training
-    dim: Annotated[Annotated[int, Meta(ge=1, le=8192)], about("length of a vector")] = 100
+    dim: Annotated[Annotated[int, Meta(ge=1, le=2048)], about("length of a vector")] = 100
     epochs: Annotated[Count | None, about("passes over the corpus (default: 5, more on a small one; GloVe: 15)")] = None
     rate: Annotated[Positive | None, about("learning rate at the start (default: the method's)")] = None
     negatives: Annotated[Annotated[int, Meta(ge=1, le=1000)], about("noise words per step")] = 5
     sample: Annotated[Share, about("subsampling threshold for frequent words; 0 keeps all")] = 1e-4
-    seed: Annotated[Annotated[int, Meta(ge=0, lt=2**63)], about("seed of all random choices")] = 1
+    seed: Annotated[Annotated[int, Meta(ge=0, lt=2**62)], about("seed of all random choices")] = 1
     output: Annotated[
         Literal["w", "w+c"] | None, about("publish word rows, or word plus context rows (default: the method's)")
     ] = None
@@ -85,7 +87,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     # Refreshing
     replay: Annotated[NonNegative, about("old tokens trained again per new token in a refresh")] = 1.5
     max_removed: Annotated[Share, about("stop a run that would remove over this share of the tokens")] = 0.1
-    max_quality_drop: Annotated[Share, about("hold back a version whose score falls by over this much")] = 0.05
+    max_quality_drop: Annotated[Share, about("hold back a version whose quality falls by over this share")] = 0.1
     eval_files: Annotated[Words, about("word-pair or analogy file that the quality gate scores")] = ()
     keep_versions: Annotated[Count, about("keep at least this many versions")] = 3
     keep_days: Annotated[NonNegative, about("keep versions that were current within this many days")] = 7.0

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from spark_embed import files
+from spark_embed.arrow import to_arrow, to_numpy
 
 # Numbers are NumPy arrays; text is an Arrow array.
 Part = dict[str, Any]
@@ -21,7 +22,7 @@ def parts_writer(url: str) -> Iterator[Callable[[Part], None]]:
 
         def append(part: Part) -> None:
             nonlocal writer
-            batch = pa.record_batch({name: _as_one_list(values) for name, values in part.items()})
+            batch = pa.RecordBatch.from_arrays([_as_one_list(values) for values in part.values()], list(part))
             writer = writer or stack.enter_context(pa.ipc.new_file(file, batch.schema))
             writer.write_batch(batch)
 
@@ -34,16 +35,23 @@ def write_parts(url: str, parts: Iterable[Part]) -> None:
             append(part)
 
 
-def read_part(url: str, index: int = 0) -> Part:
-    """One part of a file. Its arrays are read-only."""
+def read_parts(url: str, indices: Iterable[int]) -> Iterator[Part]:
+    """Some parts of a file. Their arrays are read-only."""
     with pa.memory_map(url) if files.is_local(url) else files.reading(url) as file:
-        batch = pa.ipc.open_file(file).get_batch(index)
-    return {
-        name: column.values.to_numpy() if pa.types.is_primitive(column.type.value_type) else column.values
-        for name, column in zip(batch.schema.names, batch.columns, strict=True)
-    }
+        reader = pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(use_threads=False))
+        for index in indices:
+            batch = reader.get_batch(index)
+            yield {
+                name: to_numpy(column.values) if pa.types.is_primitive(column.type.value_type) else column.values
+                for name, column in zip(batch.schema.names, batch.columns, strict=True)
+            }
+
+
+def read_part(url: str, index: int = 0) -> Part:
+    (part,) = read_parts(url, [index])
+    return part
 
 
 def _as_one_list(values: Any) -> pa.LargeListArray:
-    flat = pa.array(values.ravel()) if isinstance(values, np.ndarray) else values
-    return pa.LargeListArray.from_arrays(np.array([0, len(flat)]), flat)
+    flat = to_arrow(values) if isinstance(values, np.ndarray) else values
+    return pa.LargeListArray.from_arrays(to_arrow(np.array([0, len(flat)])), flat)

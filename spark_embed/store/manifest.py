@@ -19,6 +19,7 @@ class Artifact(msgspec.Struct, frozen=True, kw_only=True):
     folder: str  # relative to the store
     basis: dict[str, Any] = {}  # the settings and inputs that it was made from; if they differ, it is stale
     tables: tuple[str, ...] = ()  # each lies at `folder`/NAME
+    holds: tuple[str, ...] = ()  # other folders that it needs, such as a model's last round
     facts: dict[str, Any] = {}  # small results, such as sizes
 
 

@@ -15,6 +15,7 @@ PHRASES = pa.schema({"first": pa.string(), "second": pa.string(), "count": pa.in
 SKIPPED = pa.schema({"file": pa.string(), "place": pa.int64(), "reason": pa.string()})
 VECTORS = pa.schema({"id": pa.int32(), "word": pa.string(), "count": pa.int64(), "vector": VECTOR})
 NGRAMS = pa.schema({"bucket": pa.int32(), "vector": VECTOR})
+PROJECTION = pa.schema({"id": pa.int32(), "vector": VECTOR})
 LOSS = pa.schema({"round": pa.int32(), "epoch": pa.float64(), "loss": pa.float64()})
 NEIGHBOURS = pa.schema({"word": pa.string(), "rank": pa.int32(), "neighbour": pa.string(), "similarity": pa.float32()})
 CHANGES = pa.schema(

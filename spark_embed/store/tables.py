@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from spark_embed import files
+from spark_embed.arrow import to_arrow, to_numpy
 
 
 def parts(folder: str) -> list[str]:
@@ -24,7 +25,9 @@ def read_table(folder: str, columns: Sequence[str] | None = None) -> pa.Table:
 
 
 @contextlib.contextmanager
-def part_writer(folder: str, number: int, schema: pa.Schema) -> Iterator[Callable[..., None]]:
+def part_writer(
+    folder: str, number: int, schema: pa.Schema, group_rows: int | None = None
+) -> Iterator[Callable[..., None]]:
     """Yields a function that appends rows, given as one array per column.
 
     A part's name is fixed and it appears whole, so a task that runs twice leaves one copy.
@@ -42,22 +45,29 @@ def part_writer(folder: str, number: int, schema: pa.Schema) -> Iterator[Callabl
     url = f"{folder}/part-{number:05d}.parquet"
     with files.writing(url) as file, pq.ParquetWriter(file, schema, **options) as writer:
         yield lambda *columns: writer.write_table(
-            pa.Table.from_arrays(list(map(_column, columns, schema.types)), schema=schema)
+            pa.Table.from_arrays(list(map(_column, columns, schema.types)), schema=schema), group_rows
         )
 
 
-def write_part(folder: str, number: int, schema: pa.Schema, *columns: Any) -> None:
-    with part_writer(folder, number, schema) as append:
+def write_part(folder: str, number: int, schema: pa.Schema, *columns: Any, group_rows: int | None = None) -> None:
+    with part_writer(folder, number, schema, group_rows) as append:
         append(*columns)
+
+
+def write_empty(folder: str, schema: pa.Schema) -> None:
+    with part_writer(folder, 0, schema):
+        pass
 
 
 def _column(values: Any, kind: pa.DataType) -> pa.Array | pa.ChunkedArray:
     if isinstance(values, np.ndarray) and values.ndim == 2:
-        offsets = np.arange(len(values) + 1) * values.shape[1]
-        return pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), values.astype(np.float32, copy=False).ravel())
+        offsets = np.arange(len(values) + 1, dtype=np.int32) * np.int32(values.shape[1])
+        return pa.ListArray.from_arrays(to_arrow(offsets), to_arrow(values.astype(np.float32, copy=False)))
+    if isinstance(values, np.ndarray) and values.dtype.kind in "iuf":
+        values = to_arrow(values)
     return values.cast(kind) if isinstance(values, pa.Array | pa.ChunkedArray) else pa.array(values, kind)
 
 
 def matrix_of(column: pa.ChunkedArray, dim: int) -> np.ndarray:
     """A column of vectors as a matrix."""
-    return column.combine_chunks().flatten().to_numpy().reshape(-1, dim)
+    return to_numpy(column.combine_chunks().flatten()).reshape(-1, dim)

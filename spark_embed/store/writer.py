@@ -124,7 +124,7 @@ class Writer:
         save(f"{self.root}/{file}", version)
         return file
 
-    def remove_old_bookkeeping(self) -> None:
+    def remove_old_manifests(self) -> None:
         self.check_lease()
         for number in manifest_numbers(self.root):
             if number <= self._number - KEPT_MANIFESTS:

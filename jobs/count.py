@@ -1,0 +1,8 @@
+"""`spark-embed count` for spark-submit, with the same arguments."""
+
+import sys
+
+from spark_embed.cli.main import main
+
+if __name__ == "__main__":
+    sys.exit(main(["count", *sys.argv[1:]]))

@@ -1,0 +1,1 @@
+"""Puts a store's vectors to work on Spark."""

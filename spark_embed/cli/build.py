@@ -1,0 +1,67 @@
+"""The verbs that compute tables: run, count and train."""
+
+import argparse
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from spark_embed.cli.options import add_options, given_options
+from spark_embed.cli.output import show
+from spark_embed.pipeline.record import RunRecord
+from spark_embed.pipeline.request import with_config
+from spark_embed.pipeline.update import update_store
+from spark_embed.store.store import Store
+
+
+def run_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("inputs", nargs="+", metavar="INPUT", help="file, folder, glob, URL or table:NAME")
+    parser.add_argument("--out", required=True, metavar="STORE", help="a store, or a new or empty folder")
+    _shared_arguments(parser)
+
+
+def train_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("out", metavar="STORE")
+    parser.set_defaults(inputs=[])
+    _shared_arguments(parser)
+
+
+def _shared_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--config", metavar="FILE", help="TOML file of options, under the same names")
+    add_options(parser)
+    parser.usage = parser.format_usage().split(" [-h]")[0].removeprefix("usage: ") + (
+        " STORE [options]" if parser.get_default("inputs") == [] else " INPUT... --out STORE [options]"
+    )
+
+
+def _command(verb: str, args: argparse.Namespace) -> None:
+    build(verb, args.inputs, args.out, with_config(given_options(args)))
+
+
+count_arguments = run_arguments
+run_command, count_command, train_command = (partial(_command, verb) for verb in ("run", "count", "train"))
+
+
+def build(verb: str, inputs: Sequence[str], out: str, options: Mapping[str, Any]) -> None:
+    record = update_store(verb, inputs, out, options)
+    if record.outcome == "planned":
+        print("The plan:" if record.plan else "Nothing to do.")
+        for step, reason in record.plan.items():
+            print(f"  {step}: {reason}")
+    elif not options.get("quiet"):
+        _summarise(record)
+
+
+def _summarise(record: RunRecord) -> None:
+    store = Store(record.store, record.version)
+    corpus, words = store.version.artifacts["corpus"].facts, store.artifact("vocabulary").facts["words"]
+    if record.outcome == "unchanged":
+        print(f"Nothing to do: version {store.number} of {store.root} is up to date.")
+        return
+    print(f"Published version {store.number} of {store.root} in {record.seconds:.1f} s.")
+    skipped = f", {corpus['skipped']:,} broken records skipped" * bool(corpus["skipped"])
+    print(f"{corpus['documents']:,} documents, {corpus['tokens']:,} tokens, {words:,} words{skipped}.")
+    stages = {"Spark's start-up": record.spark_start_seconds, **record.step_seconds}
+    print("Seconds: " + ", ".join(f"{name} {seconds:.1f}" for name, seconds in stages.items() if seconds >= 0.05))
+    show([{"table": table, "location": store.path(table)} for table in store.tables])
+    if not store.methods:
+        print(f"There are no vectors yet; `spark-embed train {store.root} --method sgns` adds some.")

@@ -1,0 +1,37 @@
+"""Flags from the declared options."""
+
+import argparse
+from collections.abc import Collection
+from typing import Any
+
+import msgspec
+
+from spark_embed.settings import RunOptions, Settings, Words, declared, flag
+
+
+def add_options(parser: argparse.ArgumentParser, only: Collection[str] | None = None) -> None:
+    """A flag that is not given leaves no trace, so that the config file and the store can show through."""
+    for title, group in (("this run", RunOptions), ("settings that the store remembers", Settings)):
+        section, defaults = parser.add_argument_group(title), group()
+        for name, kind in declared(group).items():
+            if only is None or name in only:
+                section.add_argument(flag(name), default=argparse.SUPPRESS, **_how(kind, getattr(defaults, name)))
+
+
+def _how(kind: Any, default: Any) -> dict[str, Any]:
+    summary = kind.__metadata__[-1].description
+    if kind.__origin__ is bool:
+        return {"help": summary, "action": argparse.BooleanOptionalAction}
+    if kind.__origin__ == Words:
+        return {"help": summary, "action": "append", "metavar": "A,B"}
+    described = msgspec.inspect.type_info(kind.__origin__)
+    described = getattr(described, "types", [described])[0]
+    choices = getattr(described, "values", None)
+    numeric = isinstance(described, msgspec.inspect.IntType | msgspec.inspect.FloatType)
+    metavar = "|".join(choices) if choices else "N" if numeric else "TEXT"
+    return {"help": summary if default is None else f"{summary} (default: {default})", "metavar": metavar}
+
+
+def given_options(args: argparse.Namespace) -> dict[str, Any]:
+    names = {*Settings.__struct_fields__, *RunOptions.__struct_fields__, "config"}
+    return {name: value for name, value in vars(args).items() if name in names}

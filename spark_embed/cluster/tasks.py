@@ -1,0 +1,196 @@
+"""Runs plain functions as Spark tasks. Tasks exchange data through the store, and return only small results."""
+
+import contextlib
+import pickle
+import re
+import sys
+import time
+import zipimport
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property, partial
+from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+from spark_embed import files
+from spark_embed.cluster.s3a import s3_options
+from spark_embed.cluster.session import is_local_master, is_submitted, local_session, start_context
+from spark_embed.errors import SparkEmbedError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_PYTHON_ERROR = re.compile(r"^\s*(?:[\w.]+\.)?(\w+(?:Error|Exception)): (.*)$", re.MULTILINE)
+
+
+class Cluster:
+    """The caller's SparkSession, or a Spark that starts when the first task needs it."""
+
+    def __init__(self, spark: Any = None, master: str | None = None, verbose: bool = False) -> None:
+        self._given, self._master, self._verbose = spark, master, verbose
+        self.start_seconds = 0.0
+        self._started = False
+
+    @cached_property
+    def session(self) -> Any:
+        return self._given or local_session(self._master, self._verbose)
+
+    @cached_property
+    def context(self) -> Any:
+        """The SparkContext, whose first job is two seconds quicker than SQL's; None over Spark Connect."""
+        if self._given or (self._master or "").startswith("sc://"):
+            return None if "connect" in type(self.session).__module__ else self.session.sparkContext
+        began = time.perf_counter()
+        context = start_context(self._master, self._verbose)
+        self.start_seconds, self._started = time.perf_counter() - began, True
+        return context
+
+    @cached_property
+    def conf(self) -> dict[str, str]:
+        conf = dict(self.context.getConf().getAll()) if self.context else {}
+        if self._given or not self.context:
+            conf |= getattr(self.session.conf, "getAll", {})  # absent before Spark 4
+        return conf
+
+    @property
+    def is_running(self) -> bool:
+        return "context" in vars(self)
+
+    def apply_storage_settings(self, urls: Iterable[str]) -> None:
+        """Makes our S3 client follow Spark's fs.s3a.* settings, if any of the locations is on S3."""
+        conf = dict(self.conf)
+        if not any(url.startswith(("s3://", "s3a://")) for url in urls):
+            return
+        if self.context:
+            hadoop = self.context._jsc.hadoopConfiguration()
+            for name in hadoop.getPropsWithPrefix("fs.s3a."):
+                if "core-default.xml" not in list(hadoop.getPropertySources(f"fs.s3a.{name}") or []):
+                    conf.setdefault(f"fs.s3a.{name}", hadoop.get(f"fs.s3a.{name}"))
+        files.client_options["s3"] = files.client_options["s3a"] = s3_options(conf)
+
+    @property
+    def is_local(self) -> bool:
+        return is_local_master(self.conf.get("spark.master", ""))
+
+    @property
+    def task_cores(self) -> int:
+        return max(1, int(float(self.conf.get("spark.task.cpus", 1))))
+
+    @cached_property
+    def local_slots(self) -> int | None:
+        """Tasks that run at once on a local master. A cluster may grow or shrink, so it has no such number."""
+        if not (self.is_local and self.context):
+            return None
+        return max(1, self.context.defaultParallelism // self.task_cores)
+
+    @property
+    def executors(self) -> int:
+        if self.is_local:
+            return 1
+        registered = self.context._jsc.sc().getExecutorMemoryStatus().size() - 1 if self.context else 0
+        return max(1, registered, int(self.conf.get("spark.executor.instances", 0)))
+
+    @property
+    def width(self) -> int:
+        """Into how many pieces a stage should be cut to use all cores."""
+        cores = self.context.defaultParallelism if self.context else 8
+        return max(2, cores, self.executors * self.task_cores)
+
+    def threads_per_worker(self, workers: int) -> int:
+        return self.task_cores * max(1, (self.local_slots or 0) // workers)
+
+    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        """`function` of each item. A task with several cores takes that many items at once."""
+        items, cores = list(items), self.task_cores
+        tasks = min(-(-len(items) // cores), 4 * self.local_slots if self.local_slots else len(items))
+        return self._run(partial(in_threads, function, threads=cores), items, tasks)
+
+    def map_shares(self, function: Callable[[list[Item]], list[Result]], items: Iterable[Item]) -> list[Result]:
+        """One task per item, but on a local master one per slot, so that its items can share their set-up."""
+        items = list(items)
+        return self._run(function, items, min(len(items), self.local_slots or len(items)))
+
+    def once(self, function: Callable[..., Result], *arguments: Any) -> Result:
+        return self.map(lambda _: function(*arguments), [None])[0]
+
+    def map_partitions(self, function: Callable[[Iterator[Any]], Result], frame: Any) -> list[Result]:
+        """`function` of the Arrow batches of each partition of a DataFrame."""
+        task = as_task(function)
+
+        def pickled(batches: Iterator[Any]) -> Iterator[Any]:
+            import pyarrow as pa
+
+            yield pa.record_batch({"result": pa.array([pickle.dumps(task(batches))])})
+
+        with task_failures():
+            return [pickle.loads(row.result) for row in frame.mapInArrow(pickled, "result binary").collect()]
+
+    def _run(self, function: Callable[[list[Item]], list[Result]], items: list[Item], tasks: int) -> list[Result]:
+        if not items:
+            return []
+        groups = [items[task::tasks] for task in range(tasks)]
+        if self.context:
+            with task_failures():
+                answers = self.context.parallelize(groups, tasks).map(as_task(function)).collect()
+        else:
+            answers = self.map_partitions(
+                lambda batches: function(groups[next(batches)["id"][0].as_py()]), self.session.range(0, tasks, 1, tasks)
+            )
+        return [answers[index % tasks][index // tasks] for index in range(len(items))]
+
+    def close(self) -> None:
+        # A local JVM of our own ends with this process, a second sooner than if it is asked to.
+        if self._started and (is_submitted() or not self.is_local):
+            self.context.stop()
+
+
+def as_task(function: Callable[[Item], Result]) -> Callable[[Item], Result]:
+    """`function`, with the driver's storage settings and one BLAS thread: our own threads fill the cores."""
+    return partial(_in_task, function, dict(files.client_options))
+
+
+_thread_pools: list[ThreadpoolController] = []
+
+
+def _in_task(function: Callable[[Item], Result], client_options: dict[str, Any], item: Item) -> Result:
+    files.client_options.clear()
+    files.client_options.update(client_options)
+    # Before each task PySpark has every cached archive read again, which takes longer than a small task.
+    for path, importer in list(sys.path_importer_cache.items()):
+        if isinstance(importer, zipimport.zipimporter):
+            del sys.path_importer_cache[path]
+    if not _thread_pools:
+        _thread_pools.append(ThreadpoolController())
+    with _thread_pools[0].limit(limits=1):
+        return function(item)
+
+
+def in_threads(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> list[Result]:
+    if threads == 1:
+        return [function(item) for item in items]
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(function, items))
+
+
+@contextlib.contextmanager
+def task_failures() -> Iterator[None]:
+    """Turns a failed Spark job into the one line that matters."""
+    try:
+        yield
+    except Exception as error:
+        if not type(error).__module__.startswith(("py4j", "pyspark")):
+            raise
+        text = str(error)
+        found = [
+            match for match in _PYTHON_ERROR.findall(text) if match[0] not in ("SparkException", "PythonException")
+        ]
+        ours = [message for kind, message in found if kind == SparkEmbedError.__name__]
+        if ours:
+            raise SparkEmbedError(ours[0]) from None
+        cause = ": ".join(found[-1]) if found else " ".join(text.strip().splitlines()[:2])
+        if "ModuleNotFoundError" in cause:
+            raise SparkEmbedError(
+                f"an executor lacks a package ({cause}); ship it as docs/clusters.md shows"
+            ) from error
+        raise SparkEmbedError(f"a Spark task failed: {cause}; run again to resume, with --verbose for more") from error

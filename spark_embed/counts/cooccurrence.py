@@ -1,0 +1,101 @@
+"""The term-context tables: `cooccurrence` and `ppmi`."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from spark_embed import files
+from spark_embed.arrow import to_numpy
+from spark_embed.counts.pairs import Contexts, Rows, WordRange, count_pairs
+from spark_embed.counts.vocabulary import Vocabulary, tokenized_corpus
+from spark_embed.kernels.cooccurrence import unpack_rows
+from spark_embed.kernels.sparse import positive_pmi, smoothed_shares
+from spark_embed.steps import Job, Step
+from spark_embed.store import schemas
+from spark_embed.store.arrays import read_part, write_parts
+from spark_embed.store.manifest import Artifact
+from spark_embed.store.tables import open_part, part_writer, parts, write_part
+
+DEFAULT_WINDOW = 10
+CELLS_PER_GROUP = 1 << 19
+
+
+class Cells(NamedTuple):
+    """Cells of a sparse matrix, by row. No row is split between the parts of a table."""
+
+    rows: np.ndarray
+    columns: np.ndarray
+    values: np.ndarray
+
+
+def read_cells(url: str, columns: tuple[str, ...] = tuple(schemas.COOCCURRENCE.names)) -> Cells:
+    return Cells(*map(to_numpy, open_part(url).read(columns, use_threads=False).columns))
+
+
+@dataclass(frozen=True)
+class Ppmi:
+    """Turns counts into PPMI, and leaves out the zeros."""
+
+    totals_file: str
+    smoothing: float
+    shift: float
+
+    @classmethod
+    def of(cls, job: Job) -> "Ppmi":
+        totals_file = f"{job.made.folder('cooccurrence')}/context_totals.arrow"
+        return cls(totals_file, job.settings.ppmi_smoothing, job.settings.ppmi_shift)
+
+    def __call__(self, cells: Cells) -> Cells:
+        shares = smoothed_shares(read_part(self.totals_file)["totals"], self.smoothing)
+        return Cells(*positive_pmi(*cells, shares, self.shift))
+
+
+def _write_rows(folder: str, scratch: str, words: int, scale: int, span: WordRange, rows: Rows) -> tuple[int, str]:
+    totals = np.zeros(words)
+    # Row groups end with a word, so that a query for one word reads one group.
+    stops = np.unique(
+        [*np.searchsorted(rows.starts, range(1, rows.starts[-1], CELLS_PER_GROUP)[1:]), len(rows.starts) - 1]
+    )
+    with part_writer(folder, span.number, schemas.COOCCURRENCE) as append:
+        for start, stop in zip([0, *stops], stops, strict=False):
+            ids, weights = unpack_rows(span.start + start, rows.starts[start : stop + 1], *rows[1:], scale, totals)
+            append(ids, rows.contexts[rows.starts[start] : rows.starts[stop]], weights)
+    write_parts(url := f"{scratch}/{span.number}.arrow", [{"totals": totals}])
+    return len(rows.contexts), url
+
+
+def _add_totals(urls: list[str], target: str) -> None:
+    write_parts(target, [{"totals": sum(read_part(url)["totals"] for url in urls)}])
+
+
+def _make_cooccurrence(job: Job) -> Artifact:
+    settings, vocabulary, scratch = job.settings, Vocabulary.of(job.made), job.scratch("totals")
+    by_distance = settings.weighting == "distance" if settings.weighting else settings.context == "window"
+    contexts = Contexts(settings.context, settings.window or DEFAULT_WINDOW, settings.sides, by_distance)
+    write = partial(_write_rows, f"{job.folder}/cooccurrence", scratch, vocabulary.size, contexts.scale)
+    cells, urls = zip(*count_pairs(job, tokenized_corpus(job.made), vocabulary, contexts, write), strict=True)
+    job.cluster.once(_add_totals, urls, f"{job.folder}/context_totals.arrow")
+    files.remove(scratch)
+    return job.artifact(["cooccurrence"], cells=sum(cells))
+
+
+def _write_ppmi(folder: str, ppmi: Ppmi, numbered: tuple[int, str]) -> int:
+    cells = ppmi(read_cells(numbered[1]))
+    write_part(folder, numbered[0], schemas.PPMI, *cells)
+    return len(cells.rows)
+
+
+def _make_ppmi(job: Job) -> Artifact:
+    write = partial(_write_ppmi, f"{job.folder}/ppmi", Ppmi.of(job))
+    return job.artifact(["ppmi"], cells=sum(job.cluster.map(write, enumerate(parts(job.made.path("cooccurrence"))))))
+
+
+COOCCURRENCE = Step(
+    _make_cooccurrence,
+    lambda _: ["vocabulary"],
+    ("window", "context", "weighting", "sides"),
+    {"window": DEFAULT_WINDOW},
+)
+PPMI = Step(_make_ppmi, lambda _: ["cooccurrence"], ("ppmi_smoothing", "ppmi_shift"))

@@ -1,0 +1,193 @@
+"""Tokenizes the shards that a store does not hold yet."""
+
+import uuid
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from spark_embed.errors import SparkEmbedError
+from spark_embed.steps import Job, fingerprint
+from spark_embed.store import schemas
+from spark_embed.store.corpus import Corpus, HeldSegment, HeldShard, save_corpus
+from spark_embed.store.manifest import Artifact
+from spark_embed.store.segments import read_segment, write_segment
+from spark_embed.store.tables import write_part
+from spark_embed.text.encoder import Encoder
+from spark_embed.text.formats.columns import choose_columns, records_of_batch
+from spark_embed.text.listing import current_state
+from spark_embed.text.reading import read_records
+from spark_embed.text.records import Records, Shard
+from spark_embed.text.segment import Segment
+from spark_embed.text.tokenizer import Tokenizer
+
+# The settings that decide a shard's tokens.
+READING = (
+    *("input_format", "encoding", "text_column", "id_column", "document", "skip_bad_records"),
+    *("tokenizer", "keep_case", "stop_words"),
+)
+MAX_SKIPPED = 1_000_000
+Item = TypeVar("Item")
+
+
+@dataclass(frozen=True)
+class Changes:
+    """How the input differs from the corpus that a store holds."""
+
+    held: Corpus
+    kept: frozenset[str]
+    to_read: tuple[Shard, ...]
+    frames: dict[str, Callable[[], Any]]  # DataFrames by name; they have no stamp, so they are read every time
+
+    @property
+    def appended_digests(self) -> set[int]:
+        return {shard.digest for shard in self.held.shards if shard.url in self.kept and not shard.stamp}
+
+
+@dataclass(frozen=True)
+class _Tokenizing:
+    tokenizer: Tokenizer
+    root: str
+    run: str
+
+    def files(self, shards: Sequence[Shard]) -> Corpus:
+        return self._encode((shard, self._records(shard)) for shard in shards)
+
+    def partition(self, name: str, columns: tuple[str, str | None], batches: Iterator[pa.RecordBatch]) -> Corpus:
+        from pyspark import TaskContext
+
+        url = f"{name}/partition-{TaskContext.get().partitionId()}"  # type: ignore[union-attr]
+
+        def records() -> Iterator[Records]:
+            place = 1
+            for batch in batches:
+                yield records_of_batch(batch, *columns, place, url, self.tokenizer.settings)
+                place += len(batch)
+
+        return self._encode([(Shard(url, 0, ""), records())])
+
+    def rewrite(self, kept: frozenset[str], held: HeldSegment) -> HeldSegment:
+        return self._write(read_segment(f"{self.root}/{held.name}").only(kept), Counter(), Counter())
+
+    def _records(self, shard: Shard) -> Iterator[Records]:
+        changed = SparkEmbedError(f"{shard.url} changed while it was being read; run again when its writer is done")
+        try:
+            yield from read_records(shard, self.tokenizer.settings)
+        except SparkEmbedError:
+            if current_state(shard.url) == shard:
+                raise
+        if current_state(shard.url) != shard:
+            raise changed
+
+    def _encode(self, shards: Iterable[tuple[Shard, Iterator[Records]]]) -> Corpus:
+        encoder, read = Encoder(self.tokenizer), []
+        tokens, documents = Counter[str](), Counter[str]()
+        write = partial(self._write, tokens=tokens, documents=documents)
+        segments: list[HeldSegment] = []
+        for shard, batches in shards:
+            skipped = []
+            for records in batches:
+                skipped += records.skipped
+                _check_skipped(len(skipped), shard.url)
+                segments += map(write, encoder.add(shard.url, records))
+            read.append((shard, encoder.end_shard(), tuple(skipped)))
+        segments += map(write, encoder.flush())
+        held = (
+            HeldShard(shard.url, shard.size, shard.stamp, digest, tokens[shard.url], documents[shard.url], skipped)
+            for shard, digest, skipped in read
+        )
+        return Corpus(tuple(held), tuple(segments))
+
+    def _write(self, segment: Segment, tokens: Counter[str], documents: Counter[str]) -> HeldSegment:
+        name = f"segments/{self.run}-{uuid.uuid4().hex[:12]}"
+        lengths = write_segment(f"{self.root}/{name}", segment)
+        urls = segment.shards.to_pylist()
+        for totals, weights in ((tokens, lengths), (documents, None)):
+            sums = np.bincount(segment.doc_shards, weights, len(urls)).astype(np.int64)
+            totals.update(dict(zip(urls, sums.tolist(), strict=True)))
+        used = tuple(urls[number] for number in np.unique(segment.doc_shards))
+        return HeldSegment(name, int(lengths.sum()), len(lengths), used)
+
+
+def make_corpus(job: Job, changes: Changes) -> Artifact:
+    work = _Tokenizing(Tokenizer(job.settings), job.root, job.writer.run)
+    # The groups depend on the input alone, so that the same input gives the same segments on any cluster.
+    group_bytes = min(max(sum(shard.size for shard in changes.to_read) // 8, 1 << 20), 32 << 20)
+    fresh = job.cluster.map(work.files, grouped(changes.to_read, lambda shard: shard.size, group_bytes))
+    for name, frame in changes.frames.items():
+        parts = _read_frame(job, work, name, frame())
+        # Appending the same DataFrame again, as a retried job does, must not count it twice.
+        if not {shard.digest for part in parts for shard in part.shards} <= changes.appended_digests:
+            fresh += parts
+    mixed = [
+        held for held in changes.held.segments if 0 < len(changes.kept.intersection(held.shards)) < len(held.shards)
+    ]
+    rewritten = dict(zip(mixed, job.cluster.map(partial(work.rewrite, changes.kept), mixed), strict=True))
+    segments = [rewritten.get(held, held) for held in changes.held.segments if not changes.kept.isdisjoint(held.shards)]
+    shards = [shard for shard in changes.held.shards if shard.url in changes.kept]
+    corpus = Corpus(
+        tuple(sorted([*shards, *(shard for part in fresh for shard in part.shards)], key=lambda shard: shard.url)),
+        tuple(
+            sorted([*segments, *(held for part in fresh for held in part.segments)], key=lambda held: held.shards[0])
+        ),
+    )
+    skipped = [(shard.url, *record) for shard in corpus.shards for record in shard.skipped]
+    _check_skipped(len(skipped), "the input")
+    if not corpus.tokens:
+        raise SparkEmbedError(
+            f"the corpus is empty: no words in its {len(corpus.shards)} shard(s); check the input and --text-column"
+        )
+    save_corpus(job.folder, corpus)
+    tables = ["skipped"] if job.settings.skip_bad_records else []
+    if tables:
+        write_part(f"{job.folder}/skipped", 0, schemas.SKIPPED, *(zip(*skipped, strict=True) if skipped else [[]] * 3))
+    reading = job.basis["settings"]
+    return job.artifact(
+        tables,
+        shards=len(corpus.shards),
+        documents=corpus.documents,
+        tokens=corpus.tokens,
+        skipped=len(skipped),
+        content=fingerprint([reading, sorted(shard.digest for shard in corpus.shards if shard.tokens)]),
+        sources=fingerprint([reading, corpus.shards]),
+    )
+
+
+def _read_frame(job: Job, work: _Tokenizing, name: str, frame: Any) -> list[Corpus]:
+    columns = choose_columns(arrow_schema(frame), job.settings, name)
+    chosen = frame.select(*(quoted(column) for column in dict.fromkeys(columns) if column))
+    return job.cluster.map_partitions(partial(work.partition, name, columns), chosen)
+
+
+def arrow_schema(frame: Any) -> pa.Schema:
+    """A DataFrame's columns, as far as choosing its text needs them."""
+    kinds = {"string": pa.string(), "binary": pa.binary(), "array<string>": pa.list_(pa.string())}
+    return pa.schema(
+        [(name, kinds.get(kind, pa.struct([]) if "<" in kind else pa.int64())) for name, kind in frame.dtypes]
+    )
+
+
+def quoted(column: str) -> str:
+    return "`" + column.replace("`", "``") + "`"
+
+
+def _check_skipped(count: int, where: str) -> None:
+    if count > MAX_SKIPPED:
+        raise SparkEmbedError(f"{where} has over {MAX_SKIPPED:,} broken records; check --input-format and --encoding")
+
+
+def grouped(items: Iterable[Item], size: Callable[[Item], int], limit: float) -> list[list[Item]]:
+    """Consecutive items in groups; a group is closed before it would pass `limit`."""
+    groups: list[list[Item]] = []
+    room = -1.0
+    for item in items:
+        if size(item) > room:
+            groups.append([])
+            room = limit
+        groups[-1].append(item)
+        room -= size(item)
+    return groups

@@ -1,0 +1,211 @@
+"""Turns text into word ids.
+
+Text first becomes a *folded stream*: the bytes of its pieces, case folded, between control bytes that UTF-8 never
+uses. The pieces are then numbered, which gives a stream of ids and breaks:
+
+    "A b.\\n\\nc" as one record  ->  a GAP b GAP LINE PARAGRAPH c NEXT_RECORD DOCUMENT  ->  0 1 -3 2 -7
+"""
+
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from spark_embed.kernels.jit import inlined, kernel
+from spark_embed.kernels.simd import load_bytes
+from spark_embed.kernels.streams import DOCUMENT, LINE, PARAGRAPH
+
+GAP = 0xF8  # a control byte is GAP | flags
+NEXT_RECORD = GAP | PARAGRAPH  # free for this, since it lacks LINE
+PADDING = 8
+
+_ALL_BITS = np.uint64(2**64 - 1)
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+
+
+@inlined
+def _is_blank(text: np.ndarray, start: int, stop: int) -> bool:
+    while start < stop and text[start] <= 32:
+        start += 1
+    return start == stop
+
+
+@kernel
+def fold(
+    text: np.ndarray, offsets: np.ndarray, table: np.ndarray, line: int, paragraph: int, record: int
+) -> np.ndarray:
+    """The folded stream of the records text[offsets[i] : offsets[i + 1]].
+
+    `table` maps each byte, and CR and LF to GAP | LINE. The last three are the flags of the break after a line, after a
+    blank line and after a record; a record with flags 0 ends as a line does.
+    """
+    stream = np.empty(offsets[-1] - offsets[0] + 2 * len(offsets), np.uint8)
+    size = 0
+    for index in range(len(offsets) - 1):
+        at = line_start = offsets[index]
+        stop = offsets[index + 1]
+        while stop > at and (text[stop - 1] == 10 or text[stop - 1] == 13):
+            stop -= 1
+        while at < stop:
+            byte = table[text[np.uint64(at)]]
+            if byte == GAP | LINE:
+                at += text[at] == 13 and text[at + 1] == 10
+                byte = GAP | (paragraph if _is_blank(text, line_start, at) else line)
+                line_start = at + 1
+            stream[np.uint64(size)] = byte
+            size += 1
+            at += 1
+        stream[size] = NEXT_RECORD
+        stream[size + 1] = GAP | (record or (paragraph if _is_blank(text, line_start, stop) else line))
+        size += 2
+    return stream[:size]
+
+
+@inlined
+def _until_control(stream: np.ndarray, at: int) -> tuple[np.uint64, int]:
+    """Up to eight bytes of a piece, filled up with 0xFF, and how many they are."""
+    word = load_bytes(stream.ctypes.data, at)
+    pairs = word & (word << np.uint64(1))
+    controls = pairs & (pairs << np.uint64(2)) & (word << np.uint64(4)) & np.uint64(0x8080808080808080)
+    if not controls:
+        return word, 8
+    length = np.int64(trailing_zeros(controls) >> np.uint64(3))  # type: ignore[call-arg]
+    return word | (_ALL_BITS << np.uint64(8 * length)), length
+
+
+@inlined
+def _key(stream: np.ndarray, at: int) -> tuple[np.uint64, int]:
+    """A piece's key and length. Up to seven bytes are their own key; a longer piece's is a hash with a clear top bit."""
+    key, length = _until_control(stream, at)
+    if length < 8:
+        return key, length
+    more = 8
+    while more == 8:
+        word, more = _until_control(stream, at + length)
+        key = (key ^ (key >> np.uint64(29))) * _MIXER + word
+        length += more
+    return (key ^ (key >> np.uint64(32))) >> np.uint64(1) | np.uint64(1), length
+
+
+@inlined
+def _slot(key: np.uint64, bits: int) -> np.int64:
+    return np.int64(((key ^ (key >> np.uint64(31))) * _MIXER) >> np.uint64(64 - bits))
+
+
+@inlined
+def _is_same_piece(stream: np.ndarray, first: int, kept: np.ndarray, second: int) -> bool:
+    while True:
+        word, length = _until_control(stream, first)
+        if word != _until_control(kept, second)[0]:
+            return False
+        if length < 8:
+            return True
+        first, second = first + 8, second + 8
+
+
+@kernel
+def _grown(table: np.ndarray, bits: int) -> np.ndarray:
+    larger = np.zeros((1 << bits, 2), np.uint64)
+    for old in range(len(table)):
+        if table[old, 0]:
+            slot = _slot(table[old, 0], bits)
+            while larger[slot, 0]:
+                slot = (slot + 1) & (len(larger) - 1)
+            larger[slot, 0], larger[slot, 1] = table[old, 0], table[old, 1]
+    return larger
+
+
+@kernel
+def number_pieces(stream: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Numbers the pieces of a folded stream that ends in PADDING gaps, in order of first appearance.
+
+    Returns the int32 ids, with each break or record mark as minus its flags, and the pieces' bytes and offsets.
+    """
+    end = len(stream) - PADDING
+    ids = np.empty(len(stream), np.int32)
+    # Only what is used of these is ever touched.
+    letters, offsets = np.empty(len(stream), np.uint8), np.zeros(len(stream) // 2 + 1, np.int64)
+    # Kept pieces are compared here, closer together than in the stream. Each is followed by a gap.
+    kept = np.empty(len(stream) + PADDING, np.uint8)
+    bits = 12
+    table = np.zeros((1 << bits, 2), np.uint64)  # key, id
+    at = size = pieces = 0
+    while at < end:
+        if stream[at] >= GAP:
+            ids[size] = GAP - np.int32(stream[at])
+            size += stream[at] != GAP
+            at += 1
+            continue
+        key, length = _key(stream, at)
+        slot = _slot(key, bits)
+        while table[slot, 0]:
+            piece = np.int64(table[slot, 1])
+            if table[slot, 0] == key and (length < 8 or _is_same_piece(stream, at, kept, offsets[piece] + piece)):
+                break
+            slot = (slot + 1) & (len(table) - 1)
+        else:
+            piece, start = pieces, offsets[pieces]
+            table[slot, 0], table[slot, 1] = key, piece
+            for index in range(length):
+                letters[start + index] = kept[start + piece + index] = stream[at + index]
+            kept[start + piece + length] = GAP
+            pieces += 1
+            offsets[pieces] = start + length
+            if 3 * pieces > len(table):
+                bits += 1
+                table = _grown(table, bits)
+        ids[size] = piece
+        size += 1
+        at += length + (stream[at + length] == GAP)
+    return ids[:size], letters[: offsets[pieces]].copy(), offsets[: pieces + 1].copy()
+
+
+@kernel
+def expand(pieces: np.ndarray, starts: np.ndarray, words: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Replaces piece p by words[starts[p] : starts[p + 1]], and each run of breaks by one.
+
+    Returns the ids, and for each document the record that it starts in. A document has at least one word.
+    """
+    only = np.full(len(starts) - 1, -1, np.int32)
+    for piece in range(len(only)):
+        if starts[piece + 1] - starts[piece] == 1:
+            only[piece] = words[starts[piece]]
+    room = breaks = 0
+    for piece in pieces:
+        breaks += piece < 0
+        room += 1 if piece < 0 or only[piece] >= 0 else starts[piece + 1] - starts[piece]
+    ids, first_records = np.empty(room, np.int32), np.empty(breaks, np.int64)
+    size = record = documents = 0
+    in_document = False
+    for piece in pieces:
+        if piece >= 0:
+            before = size
+            if only[piece] >= 0:
+                ids[size] = only[piece]
+                size += 1
+            else:
+                for index in range(starts[piece], starts[piece + 1]):
+                    ids[size] = words[index]
+                    size += 1
+            if not in_document and size > before:
+                in_document, first_records[documents] = True, record
+                documents += 1
+        elif piece == GAP - NEXT_RECORD:
+            record += 1
+        elif size:
+            if ids[size - 1] >= 0:
+                ids[size] = piece
+                size += 1
+            ids[size - 1] = -(-ids[size - 1] | -piece)
+            in_document = in_document and not -piece & DOCUMENT
+    return ids[:size], first_records[:documents]
+
+
+@kernel
+def hash_buckets(letters: np.ndarray, offsets: np.ndarray, buckets: int) -> np.ndarray:
+    """Deals words to buckets by FNV-1a. Stored segments depend on it."""
+    found = np.empty(len(offsets) - 1, np.uint8)
+    for word in range(len(found)):
+        state = np.uint64(0xCBF29CE484222325)
+        for at in range(offsets[word], offsets[word + 1]):
+            state = (state ^ np.uint64(letters[at])) * np.uint64(0x100000001B3)
+        found[word] = ((state * _MIXER) >> np.uint64(32)) % np.uint64(buckets)
+    return found

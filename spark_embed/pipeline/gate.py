@@ -1,0 +1,46 @@
+"""Keeps a run that looks like an accident from replacing a good version. `--force` passes all of it."""
+
+from spark_embed.errors import SparkEmbedError
+from spark_embed.pipeline.comparison import CONTEXT_SCORE, Scores
+from spark_embed.pipeline.inputs import removed_tokens
+from spark_embed.store.corpus import load_corpus
+from spark_embed.store.manifest import Manifest
+from spark_embed.store.store import Snapshot
+
+# Other settings make other vectors on purpose. Without evaluation files, only a collapse speaks against them.
+DROP_WITH_NEW_SETTINGS = 0.5
+
+
+class HeldBack(SparkEmbedError):
+    """The gate stopped a run; the current version stays."""
+
+
+def check_not_rolled_back(root: str, manifest: Manifest) -> None:
+    if manifest.rolled_back:
+        raise HeldBack(f"{root} was rolled back to version {manifest.current}; run with --force to move on from it")
+
+
+def check_removal(previous: Snapshot, made: Snapshot) -> None:
+    earlier, latest = previous.version.artifacts.get("corpus"), made.version.artifacts["corpus"]
+    if earlier is None or earlier == latest:
+        return
+    before, after = load_corpus(made.root, earlier), load_corpus(made.root, latest)
+    removed = removed_tokens(before, after, earlier.basis["settings"] == latest.basis["settings"])
+    if removed > made.settings.max_removed * before.tokens:
+        raise HeldBack(
+            f"this run would remove {removed:,} of the store's {before.tokens:,} tokens ({removed / before.tokens:.0%}); "
+            "check the input, add --append to keep the earlier shards, or add --force if this is meant"
+        )
+
+
+def check_quality(previous: Snapshot, made: Snapshot) -> None:
+    for method, measure, before, after, noise in map(Scores._make, made.artifact("changes").facts.get("scores", ())):
+        allowed = made.settings.max_quality_drop
+        old, new = (snapshot.artifact(f"vectors/{method}").basis["settings"] for snapshot in (previous, made))
+        if measure == CONTEXT_SCORE and old != new:
+            allowed = max(allowed, DROP_WITH_NEW_SETTINGS)
+        if before - after > max(allowed * abs(before), noise):
+            raise HeldBack(
+                f"the new version is held back: the {measure} of {method} fell from {before:.3f} to {after:.3f}, by over "
+                f"{allowed:.0%}; to publish it without training again, run the same command with --force"
+            )

@@ -1,0 +1,128 @@
+"""Compares the input with the corpus that a store holds."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from spark_embed.cluster.tasks import Cluster
+from spark_embed.counts.corpus import Changes
+from spark_embed.errors import SparkEmbedError
+from spark_embed.pipeline.plan import reading_settings
+from spark_embed.settings import Settings
+from spark_embed.steps import fingerprint
+from spark_embed.store.corpus import Corpus, HeldShard, load_corpus
+from spark_embed.store.store import Snapshot
+from spark_embed.text.listing import current_state, is_excluded, list_shards
+from spark_embed.text.records import Shard
+
+TABLE_PREFIX = "table:"
+
+
+def as_list(inputs: Any) -> list[Any]:
+    """Locations as strings, and DataFrames."""
+    given = inputs if isinstance(inputs, list | tuple) else [inputs]
+    return [os.fspath(each) if isinstance(each, os.PathLike) else each for each in given]
+
+
+def find_changes(
+    inputs: Sequence[Any], previous: Snapshot, settings: Settings, append: bool, cluster: Cluster, run: str
+) -> Changes:
+    """With `append`, shards that the store holds stay unless the input replaces them."""
+    paths = [each for each in inputs if isinstance(each, str) and not each.startswith(TABLE_PREFIX)]
+    frames: dict[str, Callable[[], Any]] = {}
+    for number, each in enumerate(inputs):
+        if not isinstance(each, str):
+            frames[f"dataframe:{number}" + f"-{run}" * append] = partial(_checked_frame, each)
+        elif each.startswith(TABLE_PREFIX):
+            frames[each] = partial(_table, cluster, each.removeprefix(TABLE_PREFIX))
+    listed = {shard.url: shard for shard in list_shards(paths, settings)}
+    artifact = previous.version.artifacts.get("corpus")
+    held = load_corpus(previous.root, artifact)
+    is_reusable = artifact is not None and artifact.basis["settings"] == reading_settings(settings)
+    kept = set()
+    for shard in held.shards:
+        if shard.url in listed:
+            if is_reusable and listed[shard.url] == Shard(shard.url, shard.size, shard.stamp):
+                kept.add(shard.url)
+        elif append and source_of(shard) not in frames and not is_excluded(shard.url, settings.exclude):
+            if is_reusable:
+                kept.add(shard.url)
+            else:
+                listed[shard.url] = _to_read_again(shard)
+    if not (listed or frames or kept):
+        raise SparkEmbedError("the corpus is empty: there is no shard to read; check the input and --exclude")
+    return Changes(
+        held, frozenset(kept), tuple(shard for url, shard in sorted(listed.items()) if url not in kept), frames
+    )
+
+
+def source_of(shard: HeldShard) -> str:
+    """A shard's file, or the DataFrame that it is a partition of."""
+    return shard.url if shard.stamp else shard.url.rpartition("/")[0]
+
+
+def _checked_frame(frame: Any) -> Any:
+    if not hasattr(frame, "mapInArrow"):
+        raise SparkEmbedError(f"an input is a path, a URL or a Spark DataFrame, not a {type(frame).__name__}")
+    return frame
+
+
+def _table(cluster: Cluster, name: str) -> Any:
+    if not cluster.session.catalog.tableExists(name):
+        raise SparkEmbedError(f"Spark's catalog has no table {name!r}; check its name and database")
+    return cluster.session.table(name)
+
+
+def _to_read_again(shard: HeldShard) -> Shard:
+    try:
+        if shard.stamp:
+            return current_state(shard.url)
+    except (SparkEmbedError, OSError):
+        pass
+    raise SparkEmbedError(
+        f"the changed settings need {shard.url} to be read again, and it is gone; keep the settings, or --exclude it"
+    )
+
+
+def corpus_basis(changes: Changes, settings: Settings, run: str) -> dict[str, Any]:
+    kept = [Shard(shard.url, shard.size, shard.stamp) for shard in changes.held.shards if shard.url in changes.kept]
+    shards = sorted([*kept, *changes.to_read], key=lambda shard: shard.url)
+    # Only reading a DataFrame shows whether it has changed.
+    return {
+        "settings": reading_settings(settings),
+        "inputs": {"shards": run if changes.frames else fingerprint(shards)},
+    }
+
+
+def describe(changes: Changes) -> str | None:
+    held, reading = {shard.url for shard in changes.held.shards}, {shard.url for shard in changes.to_read}
+    gone = (
+        {source_of(shard) for shard in changes.held.shards if shard.url not in changes.kept}
+        - reading
+        - {*changes.frames}
+    )
+    counts = {
+        "shard(s) added": len(reading - held),
+        "shard(s) changed": len(reading & held),
+        "shard(s) removed": len(gone),
+        "table(s) to read": len(changes.frames),
+    }
+    return ", ".join(f"{count:,} {what}" for what, count in counts.items() if count) or None
+
+
+def removed_tokens(before: Corpus, after: Corpus, counts_compare: bool) -> int:
+    """Tokens of `before` that are gone. What other shards gained does not make up for them; a moved shard is not gone."""
+    urls = {shard.url for shard in before.shards}
+    arrived = Counter(shard.digest for shard in after.shards if shard.url not in urls and shard.stamp)
+    present: Counter[str] = Counter()
+    for shard in after.shards:
+        present[source_of(shard)] += shard.tokens
+    lost: Counter[str] = Counter()
+    for shard in before.shards:
+        if source_of(shard) not in present and arrived[shard.digest]:
+            arrived[shard.digest] -= 1
+        elif counts_compare or source_of(shard) not in present:
+            lost[source_of(shard)] += shard.tokens
+    return (lost - present).total()

@@ -1,0 +1,44 @@
+"""Goes back to an earlier version, and clears old ones."""
+
+import os
+from typing import Any
+
+from spark_embed.errors import SparkEmbedError
+from spark_embed.settings import overridden
+from spark_embed.store import cleaning
+from spark_embed.store.store import Store, load_version
+from spark_embed.store.views import write_views
+from spark_embed.store.writer import Writer
+
+
+def rollback(store: str | os.PathLike[str], version: int | None = None, spark: Any = None) -> Store:
+    """Makes a version current, by default the one before. Runs leave it so until one is forced."""
+    root = Store(store).root
+    with Writer(root) as writer:
+        manifest = writer.manifest
+        if version is None:
+            version = max((v.number for v in manifest.versions if v.number < (manifest.current or 0)), default=None)
+        if version is None:
+            raise SparkEmbedError(f"{root} keeps no version before {manifest.current}; `spark-embed info` lists them")
+        load_version(root, manifest, version)
+        writer.commit(current=version, rolled_back=version != manifest.versions[-1].number, unpublished={})
+        write_views(writer.current)
+        if writer.current.settings.catalog:
+            from spark_embed.cluster.session import local_session
+            from spark_embed.pipeline.catalog import update_catalog
+
+            update_catalog(spark or local_session(), writer.current)
+    return Store(root)
+
+
+def prune(store: str | os.PathLike[str], keep_versions: int | None = None, keep_days: float | None = None) -> list[int]:
+    """Deletes old versions and unfinished work, and returns the versions' numbers.
+
+    Without limits the store's own apply. With one given, the other does not keep anything.
+    """
+    opened = Store(store)
+    given = {"keep_versions": 1 if keep_versions is None else keep_versions, "keep_days": keep_days or 0}
+    settings = overridden(opened.settings, {} if keep_versions is None and keep_days is None else given)
+    with Writer(opened.root) as writer:
+        writer.commit(unpublished={})
+        return cleaning.prune(writer, settings.keep_versions, settings.keep_days)

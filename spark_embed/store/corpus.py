@@ -1,0 +1,43 @@
+"""The frozen list of a version's inputs, and of the segments that hold their tokens."""
+
+import msgspec
+
+from spark_embed.store.manifest import Artifact, load, save
+
+
+class HeldShard(msgspec.Struct, frozen=True):
+    url: str
+    size: int
+    stamp: str
+    digest: int  # of its text: a shard that was only touched or moved is not new
+    tokens: int
+    documents: int
+    skipped: tuple[tuple[int, str], ...] = ()  # place and reason of each broken record
+
+
+class HeldSegment(msgspec.Struct, frozen=True):
+    name: str  # relative to the store
+    tokens: int
+    documents: int
+    shards: tuple[str, ...]
+
+
+class Corpus(msgspec.Struct, frozen=True):
+    shards: tuple[HeldShard, ...] = ()
+    segments: tuple[HeldSegment, ...] = ()
+
+    @property
+    def tokens(self) -> int:
+        return sum(segment.tokens for segment in self.segments)
+
+    @property
+    def documents(self) -> int:
+        return sum(segment.documents for segment in self.segments)
+
+
+def load_corpus(root: str, artifact: Artifact | None) -> Corpus:
+    return load(f"{root}/{artifact.folder}/corpus.json", Corpus) if artifact else Corpus()
+
+
+def save_corpus(folder: str, corpus: Corpus) -> None:
+    save(f"{folder}/corpus.json", corpus)

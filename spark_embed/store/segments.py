@@ -1,0 +1,34 @@
+"""The files of a segment: NAME.tokens holds it, and NAME.counts its words' counts, in buckets by hash."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from spark_embed.arrow import bytes_and_offsets, take
+from spark_embed.kernels.streams import tally
+from spark_embed.kernels.tokens import hash_buckets
+from spark_embed.store.arrays import Part, read_part, read_parts, write_parts
+from spark_embed.text.segment import Segment
+
+WORD_BUCKETS = 32
+
+
+def write_segment(name: str, segment: Segment) -> np.ndarray:
+    """Returns each document's number of tokens."""
+    counts, doc_freqs, lengths = tally(segment.ids, len(segment.words))
+    buckets = hash_buckets(*bytes_and_offsets(segment.words), WORD_BUCKETS)
+    members = np.split(np.argsort(buckets, kind="stable"), np.cumsum(np.bincount(buckets, minlength=WORD_BUCKETS))[:-1])
+    write_parts(f"{name}.tokens", [vars(segment)])
+    write_parts(
+        f"{name}.counts",
+        ({"words": take(segment.words, ids), "counts": counts[ids], "doc_freqs": doc_freqs[ids]} for ids in members),
+    )
+    return lengths
+
+
+def read_segment(name: str) -> Segment:
+    return Segment(**read_part(f"{name}.tokens"))
+
+
+def read_word_counts(name: str, buckets: Iterable[int]) -> Iterator[Part]:
+    return read_parts(f"{name}.counts", buckets)

@@ -1,0 +1,191 @@
+"""GloVe, sharded in tiles that share no row.
+
+Step d of a pass trains the tiles (g, g xor d) of all word groups g. They can run at once, and the result is that of a
+serial run. With W workers, W a power of two, worker w owns P / W consecutive word groups, and for P / W consecutive
+steps its contexts stay within another such stretch: that is a round. Every worker count thus gives the same bits.
+
+The model has word i's row at 2i and its context row at 2i + 1, so that blocks 2g and 2g + 1 are group g.
+"""
+
+import math
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from spark_embed import files
+from spark_embed.cluster.executors import check_memory
+from spark_embed.counts.cooccurrence import read_cells
+from spark_embed.counts.vocabulary import Vocabulary
+from spark_embed.errors import SparkEmbedError
+from spark_embed.kernels.glove import EXTRAS, GROUP_ROWS, deal_cells, train_tile
+from spark_embed.kernels.random import fill_uniform, shuffle, stream
+from spark_embed.kernels.simd import aligned_rows, padded_width
+from spark_embed.settings import Settings
+from spark_embed.store.arrays import read_part, write_parts
+from spark_embed.store.matrix import Matrix, write_block
+from spark_embed.store.tables import parts
+from spark_embed.train.trainer import Checkpoint, Origin, Trainer, VectorRows
+
+FEWEST_GROUPS, MOST_GROUPS = 32, 1024
+CACHED_BYTES = 1 << 20  # of one group's rows
+CELLS_PER_GROUP = 16_000_000  # what one task shuffles
+CELLS_PER_CHECKPOINT = 150_000_000  # per thread of a lone worker
+REFRESH_SHARE = 0.2  # of the passes
+
+
+class Glove(Trainer):
+    uses = ("dim", "epochs", "rate", "seed", "output", "x_max", "alpha")
+    when_unset: ClassVar[dict[str, Any]] = {"epochs": 15, "rate": 0.1, "output": "w+c"}
+    unit = "cells"
+
+    @staticmethod
+    def needs(settings: Settings) -> Sequence[str]:
+        return ["cooccurrence"]
+
+    def prepare(self, workers: int, origin: Origin | None) -> Checkpoint:
+        settings, words, data = self.settings, self.vocabulary.size, self.job.scratch("data")
+        cells = self.job.made.artifact("cooccurrence").facts["cells"]
+        if not cells:
+            raise SparkEmbedError("no two words of the vocabulary co-occur; give running text, or lower --min-count")
+        if words > MOST_GROUPS * GROUP_ROWS:
+            raise SparkEmbedError(f"GloVe takes at most {MOST_GROUPS * GROUP_ROWS:,} words; set --max-vocab")
+        row_bytes = 4 * padded_width(settings.dim)
+        wanted = max(FEWEST_GROUPS, words * row_bytes / CACHED_BYTES, words / GROUP_ROWS, cells / CELLS_PER_GROUP)
+        bits = math.ceil(math.log2(min(wanted, MOST_GROUPS)))
+        workers = min(1 << (workers - 1).bit_length(), 1 << bits)
+        check_memory(
+            self.cluster, "glove", 3 * words * row_bytes // workers, workers, "--dim, --max-vocab or more --workers"
+        )
+        scratch, sources = self.job.scratch("dealt"), parts(self.job.made.path("cooccurrence"))
+        dealt = self.cluster.map(partial(_deal, bits, scratch), enumerate(sources))
+        self.cluster.map(partial(_write_tiles, dealt, settings.seed, data), range(1 << bits))
+        files.remove(scratch)
+        passes = self.setting("epochs")
+        if origin and origin.model:
+            passes = math.ceil(passes * REFRESH_SHARE)
+        first_rows = partial(_first_rows, self.vocabulary, settings, origin)
+        return Checkpoint(
+            workers=workers,
+            model=self.first_model(2 * words, settings.dim + EXTRAS, 2 << bits, first_rows),
+            data=data,
+            plan={"passes": passes, "cells": cells, "work": cells * passes, "steps_done": 0},
+        )
+
+    def run_round(self, checkpoint: Checkpoint, folder: str) -> Checkpoint:
+        plan, workers, model = checkpoint.plan, checkpoint.workers, checkpoint.model
+        groups, threads, first = len(model.blocks) // 2, self.threads(workers), plan["steps_done"]
+        limit = self.job.options.round_tokens or CELLS_PER_CHECKPOINT * threads
+        length = groups // workers if workers > 1 else groups * max(1, limit // plan["cells"])
+        steps = range(first, min(first + length, groups * plan["passes"]))
+        rate = self.setting("rate")
+        work = _Round(model, checkpoint.data, self.settings, rate, steps, workers, threads, folder)
+        outcomes = self.cluster.map_shares(work.train_workers, range(workers))
+        written = {number: url for outcome in outcomes for number, url in outcome.blocks.items()}
+        loss = sum(outcome.cost for outcome in outcomes) / max(1, sum(outcome.cells for outcome in outcomes))
+        self.check_loss(loss, 1000, rate)
+        model = Matrix(model.rows, model.width, tuple(written[number] for number in range(2 * groups)))
+        passes = steps.stop / groups
+        return checkpoint.after_round(model, passes / plan["passes"], passes, loss, steps_done=steps.stop)
+
+    def vector_rows(self, checkpoint: Checkpoint) -> VectorRows:
+        return partial(_vectors, checkpoint.model, self.setting("output") == "w+c")
+
+
+class _Outcome(NamedTuple):
+    cost: float
+    cells: int
+    blocks: dict[int, str]
+
+
+@dataclass(frozen=True)
+class _Round:
+    model: Matrix
+    data: str
+    settings: Settings
+    rate: float
+    steps: range
+    workers: int
+    threads: int
+    folder: str
+
+    def train_workers(self, workers: list[int]) -> list[_Outcome]:
+        with ThreadPoolExecutor(self.threads) as pool:
+            return [self._train_worker(worker, pool.map if self.threads > 1 else map) for worker in workers]
+
+    def _train_worker(self, worker: int, each: Any) -> _Outcome:
+        groups, settings = len(self.model.blocks) // 2, self.settings
+        own = range(worker * groups // self.workers, (worker + 1) * groups // self.workers)
+        numbers = [2 * group for group in own] + [2 * (group ^ self.steps[0] % groups) + 1 for group in own]
+        held = dict(zip(numbers, each(self._load, numbers), strict=True))
+
+        def train(step: int, group: int) -> tuple[float, int]:
+            other = group ^ step % groups
+            cells = read_part(f"{self.data}/{group}.arrow", other)["cells"]
+            rows = *held[2 * group], *held[2 * other + 1]
+            return train_tile(
+                cells,
+                *rows,
+                settings.dim,
+                self.rate,
+                math.log(settings.x_max),
+                settings.alpha,
+                float(os.environ.get("ADA", 0.01)),
+            ), len(cells)
+
+        def save(number: int) -> str:
+            vectors, extras = held[number]
+            return write_block(self.folder, number, np.hstack([vectors[:, : settings.dim], extras]))
+
+        results = [result for step in self.steps for result in each(partial(train, step), own)]
+        cost, cells = map(sum, zip(*results, strict=True))
+        return _Outcome(cost, cells, dict(zip(numbers, each(save, numbers), strict=True)))
+
+    def _load(self, number: int) -> tuple[np.ndarray, np.ndarray]:
+        block, dim = self.model.block(number), self.settings.dim
+        vectors = aligned_rows(len(block), dim)
+        vectors[:, :dim] = block[:, :dim]
+        return vectors, block[:, dim:].copy()
+
+
+def _deal(bits: int, folder: str, numbered: tuple[int, str]) -> str:
+    words, contexts, counts = read_cells(numbered[1])
+    cells, starts = deal_cells(words, contexts, np.log(counts, dtype=np.float32), bits)
+    bounds = (starts[group << bits :][: (1 << bits) + 1] for group in range(1 << bits))
+    url = f"{folder}/{numbered[0]}.arrow"
+    write_parts(url, ({"cells": cells[tiles[0] : tiles[-1]], "starts": tiles - tiles[0]} for tiles in bounds))
+    return url
+
+
+def _write_tiles(urls: Sequence[str], seed: int, folder: str, group: int) -> None:
+    dealt = [read_part(url, group) for url in urls]
+
+    def tile(other: int) -> dict[str, np.ndarray]:
+        cells = np.concatenate([part["cells"][part["starts"][other] : part["starts"][other + 1]] for part in dealt])
+        shuffle(cells, stream(seed, group, other))
+        return {"cells": cells}
+
+    write_parts(f"{folder}/{group}.arrow", map(tile, range(len(dealt[0]["starts"]) - 1)))
+
+
+def _first_rows(vocabulary: Vocabulary, settings: Settings, origin: Origin | None, ids: np.ndarray) -> np.ndarray:
+    rows = np.empty((len(ids), settings.dim + EXTRAS), np.float32)
+    fill_uniform(rows, ids, 0.5 / settings.dim, stream(settings.seed))
+    rows[:, -1] = 1
+    if origin:
+        earlier = origin.ids_of(vocabulary)[ids // 2]
+        known = np.flatnonzero(earlier >= 0)
+        if origin.model:
+            rows[known] = origin.model.take(2 * earlier[known] + ids[known] % 2)
+        else:
+            rows[known, : settings.dim] = origin.starting_rows(earlier[known]) / 2
+    return rows
+
+
+def _vectors(model: Matrix, adds_contexts: bool, start: int, stop: int) -> np.ndarray:
+    rows = model.read(2 * start, 2 * stop)[:, :-EXTRAS]
+    return rows[::2] + rows[1::2] if adds_contexts else rows[::2]

@@ -1,0 +1,68 @@
+"""Combines the workers' changes to a model, block by block. docs/merge.md derives the rule."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from spark_embed.cluster.tasks import in_threads
+from spark_embed.kernels.merge import add_changes, weigh_directions
+from spark_embed.store.arrays import read_part
+from spark_embed.store.matrix import Matrix, write_block
+
+# Twice the usual σ(1 - σ) of a score. Halving or doubling it changes little.
+CURVATURE_PER_SCORE = 0.24
+ROWS_AT_ONCE = 2048  # they stay in cache from one product to the next
+
+
+class Curvature(NamedTuple):
+    """The second moments of the vectors that some rows are multiplied with, as U diag(e) Uᵀ."""
+
+    directions: np.ndarray
+    strengths: np.ndarray
+
+    @classmethod
+    def of(cls, samples: np.ndarray) -> "Curvature":
+        samples = np.nan_to_num(samples).astype(np.float64)
+        strengths, directions = np.linalg.eigh(samples.T @ samples / len(samples))
+        return cls(directions.astype(np.float32), np.maximum(strengths, 0).astype(np.float32))
+
+
+@dataclass(frozen=True)
+class Merge:
+    model: Matrix
+    changes: Sequence[str]  # one file per worker, with a part per block
+    folder: str
+    threads: int
+    rate: float
+    output_rows: int
+    curvatures: tuple[Curvature, Curvature] | None  # for output and input rows; None takes the plain mean
+
+    def blocks(self, numbers: list[int]) -> list[str]:
+        return in_threads(self._block, numbers, self.threads)
+
+    def _block(self, number: int) -> str:
+        base = self.model.block(number)
+        sums = np.zeros(base.shape, np.float32)
+        updates, workers = np.zeros((2, len(base)), np.float32)
+        for url in self.changes:
+            add_changes(*read_part(url, number).values(), sums, updates, workers)
+        if self.curvatures is None:
+            sums /= len(self.changes)
+        else:
+            shared = np.flatnonzero(workers > 1)
+            is_output = shared * len(self.model.blocks) + number < self.output_rows
+            for rows, curvature in zip((shared[is_output], shared[~is_output]), self.curvatures, strict=True):
+                for start in range(0, len(rows), ROWS_AT_ONCE):
+                    some = rows[start : start + ROWS_AT_ONCE]
+                    sums[some] = weighted(sums[some], self.rate * updates[some], workers[some], curvature)
+        sums += base
+        return write_block(self.folder, number, sums)
+
+
+def weighted(sums: np.ndarray, rate_sums: np.ndarray, workers: np.ndarray, curvature: Curvature) -> np.ndarray:
+    """What the workers would have done in sequence: their sum where the loss is flat, their mean where it is steep."""
+    turned = sums @ curvature.directions
+    weigh_directions(turned, np.float32(CURVATURE_PER_SCORE) * rate_sums, workers, curvature.strengths)
+    return turned @ curvature.directions.T

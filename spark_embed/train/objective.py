@@ -1,0 +1,112 @@
+"""The tables that negative sampling draws from, and the rows of a word2vec model before training."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from spark_embed.counts.vocabulary import Vocabulary
+from spark_embed.kernels.random import alias_table, fill_uniform, stream
+from spark_embed.settings import Settings
+from spark_embed.store.arrays import read_part, write_parts
+from spark_embed.text.subwords import ngram_buckets
+from spark_embed.train.trainer import Origin
+
+NOISE_EXPONENT = 0.75  # Mikolov et al. 2013
+CURVATURE_SAMPLES = 4096
+
+
+def keep_probabilities(counts: np.ndarray, threshold: float) -> np.ndarray:
+    if not threshold:
+        return np.ones(len(counts))
+    shares = counts / counts.sum()
+    return np.minimum(1, (np.sqrt(shares / threshold) + 1) * threshold / shares)
+
+
+def noise_probabilities(counts: np.ndarray) -> np.ndarray:
+    weights = counts**NOISE_EXPONENT
+    return weights / weights.sum()
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A model's rows: V outputs, V inputs, then one per bucket that an n-gram of the vocabulary falls in."""
+
+    vocabulary: Vocabulary
+    settings: Settings
+    has_ngrams: bool
+    is_pooled: bool
+    window: int
+    origin: Origin | None
+    old_pace: float
+    data: str
+
+    def write_tables(self) -> int:
+        """Returns the number of rows."""
+        known, words, settings = self.vocabulary.read(), self.vocabulary.size, self.settings
+        starts, buckets, rows = np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0, np.int32)
+        if self.has_ngrams:
+            starts, hashed = ngram_buckets(known["words"], settings.min_ngram, settings.max_ngram, settings.buckets)
+            buckets, rows = np.unique(hashed, return_inverse=True)
+            rows = (rows + 2 * words).astype(np.int32)
+        earlier_rows = self._earlier_rows(buckets)
+        keep, noise = keep_probabilities(known["counts"], settings.sample), noise_probabilities(known["counts"])
+        tables = {
+            # Words come commonest first, and all but the first few thousand are always kept.
+            "keep": (keep[: np.count_nonzero(keep < 1) + 1] * (2**32 - 1)).astype(np.uint32),
+            "noise": alias_table(noise),
+            "ngram_starts": starts,
+            "ngram_rows": rows,
+            "paces": self._paces(earlier_rows),
+        }
+        write_parts(f"{self.data}/objective.arrow", [tables])
+        write_parts(f"{self.data}/rows.arrow", [{"buckets": buckets, "earlier_rows": earlier_rows}])
+        write_parts(f"{self.data}/samples.arrow", [self._curvature_samples(keep * known["counts"], noise)])
+        return 2 * words + len(buckets)
+
+    def _curvature_samples(self, kept: np.ndarray, noise: np.ndarray) -> dict[str, np.ndarray]:
+        """Words drawn as often as they stand on either side of a score."""
+        random = np.random.default_rng(self.settings.seed)
+        kept = kept / kept.sum()
+        per_input = min(self.window + 1, 16) if self.is_pooled else 1
+        return {
+            "inputs": random.choice(len(kept), CURVATURE_SAMPLES * per_input, p=kept),
+            "outputs": random.choice(len(kept), CURVATURE_SAMPLES, p=(3 * noise + kept) / 4),
+        }
+
+    def _earlier_rows(self, buckets: np.ndarray) -> np.ndarray:
+        """Each row's place in the origin, or -1; empty without an origin."""
+        if self.origin is None:
+            return np.empty(0, np.int64)
+        ids = self.origin.ids_of(self.vocabulary).astype(np.int64)
+        if self.origin.model is None:
+            return np.concatenate([np.full(len(ids), -1), ids, np.full(len(buckets), -1)])
+        words = Vocabulary.of(self.origin.snapshot).size
+        ngram_rows = np.empty(0, np.int64)
+        if self.has_ngrams:
+            known = read_part(f"{self.origin.snapshot.folder('vectors/' + self.origin.method)}/buckets.arrow")[
+                "buckets"
+            ]
+            ngram_rows = np.where(np.isin(buckets, known), 2 * words + np.searchsorted(known, buckets), -1)
+        return np.concatenate([ids, np.where(ids < 0, -1, words + ids), ngram_rows])
+
+    def _paces(self, earlier_rows: np.ndarray) -> np.ndarray:
+        """Rows that are trained already move slowly, so that they keep what they know; new ones learn at full rate."""
+        import os
+
+        return np.where(earlier_rows < 0, 1, float(os.environ.get("PACE", self.old_pace))).astype(np.float32)
+
+    def first_rows(self, ids: np.ndarray) -> np.ndarray:
+        words, dim = self.vocabulary.size, self.settings.dim
+        rows = np.zeros((len(ids), dim), np.float32)
+        first_input = np.searchsorted(ids, words)
+        fill_uniform(rows[first_input:], ids[first_input:], 1 / dim, stream(self.settings.seed))
+        if self.origin:
+            earlier = read_part(f"{self.data}/rows.arrow")["earlier_rows"][ids]
+            known = np.flatnonzero(earlier >= 0)
+            if self.origin.model:
+                rows[known] = self.origin.model.take(earlier[known])
+            else:
+                starts = read_part(f"{self.data}/objective.arrow")["ngram_starts"]
+                pooled_rows = 1 + np.diff(starts)[ids[known] - words, None] if self.has_ngrams else 1
+                rows[known] = self.origin.starting_rows(earlier[known]) * pooled_rows
+        return rows

@@ -1,0 +1,126 @@
+"""What a method must provide. `rounds.py` runs it, checkpoints it and publishes its vectors."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, ClassVar
+
+import msgspec
+import numpy as np
+
+from spark_embed.arrow import index_in
+from spark_embed.counts.vocabulary import Vocabulary
+from spark_embed.errors import SparkEmbedError
+from spark_embed.settings import Settings
+from spark_embed.steps import Job
+from spark_embed.store.matrix import Matrix, write_block
+from spark_embed.store.store import Snapshot
+from spark_embed.vectors.word_vectors import WordVectors
+
+# The vectors of the words from `start` to `stop`. It runs in tasks.
+VectorRows = Callable[[int, int], np.ndarray]
+
+
+class Checkpoint(msgspec.Struct, frozen=True, kw_only=True):
+    """All that the next round needs."""
+
+    workers: int
+    model: Matrix
+    data: str  # the folder of what was prepared for training
+    plan: dict[str, Any]  # the method's own
+    rounds_done: int = 0
+    progress: float = 0.0  # 1 when training is over
+    losses: tuple[tuple[float, float], ...] = ()  # (epoch, loss) per round
+
+    def after_round(self, model: Matrix, progress: float, epoch: float, loss: float, **plan: Any) -> "Checkpoint":
+        losses = (*self.losses, (float(epoch), float(loss)))
+        return msgspec.structs.replace(
+            self, model=model, plan=self.plan | plan, rounds_done=len(losses), progress=progress, losses=losses
+        )
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Earlier vectors that training starts from. With a `model`, they are this method's own: the run is a refresh."""
+
+    snapshot: Snapshot
+    method: str
+    model: Matrix | None = None
+
+    def ids_of(self, vocabulary: Vocabulary) -> np.ndarray:
+        """Each word's id in the origin, or -1."""
+        words = Vocabulary.of(self.snapshot).words() if self.model else self.vectors().words
+        return index_in(vocabulary.words(), words)
+
+    def vectors(self) -> WordVectors:
+        return WordVectors.of(self.snapshot, self.method)
+
+    def starting_rows(self, ids: np.ndarray) -> np.ndarray:
+        """Foreign vectors, brought within the lengths that training gives."""
+        vectors = self.vectors()
+        usual = max(float(np.median(vectors.norms)), 1e-30)
+        return vectors.rows(ids) * np.float32(np.clip(usual, 1, 5) / usual)
+
+
+class Trainer(ABC):
+    """A method's work on the driver, which only plans: tasks do all the rest."""
+
+    uses: ClassVar[Sequence[str]]  # the settings that change its vectors
+    when_unset: ClassVar[dict[str, Any]] = {}
+    unit: ClassVar[str]  # what its speed is counted in
+
+    def __init__(self, job: Job) -> None:
+        self.job, self.settings, self.cluster = job, job.settings, job.cluster
+        self.method = job.name.removeprefix("vectors/")
+        self.vocabulary = Vocabulary.of(job.made)
+
+    @staticmethod
+    @abstractmethod
+    def needs(settings: Settings) -> Sequence[str]:
+        """The steps that it trains from."""
+
+    @abstractmethod
+    def prepare(self, workers: int, origin: Origin | None) -> Checkpoint:
+        """Lays out the data and the first model. The plan's `work` is the number of units in all rounds."""
+
+    @abstractmethod
+    def run_round(self, checkpoint: Checkpoint, folder: str) -> Checkpoint:
+        """Trains one round, writing under `folder`."""
+
+    @abstractmethod
+    def vector_rows(self, checkpoint: Checkpoint) -> VectorRows: ...
+
+    def write_other_tables(
+        self, checkpoint: Checkpoint, rotation: np.ndarray | None
+    ) -> tuple[list[str], dict[str, Any]]:
+        """Writes what the method publishes beside its vectors. Returns those tables, and facts to keep."""
+        return [], {}
+
+    def setting(self, name: str) -> Any:
+        value = getattr(self.settings, name)
+        return self.when_unset[name] if value is None else value
+
+    def threads(self, workers: int) -> int:
+        return self.job.options.threads or self.cluster.threads_per_worker(workers)
+
+    def first_model(self, rows: int, width: int, blocks: int, fill: Callable[[np.ndarray], np.ndarray]) -> Matrix:
+        """A matrix whose rows `fill` makes from their ids."""
+        write = partial(_write_first_blocks, self.job.scratch("round-0"), rows, blocks, fill)
+        return Matrix(rows, width, tuple(self.cluster.map_shares(write, range(blocks))))
+
+    def check_loss(self, loss: float, limit: float, rate: float) -> None:
+        if not loss < limit:
+            raise SparkEmbedError(
+                f"{self.method} diverged at learning rate {rate:g} (loss {loss:.3g}); lower --rate. Nothing was published"
+            )
+
+
+def rotated(vectors: np.ndarray, rotation: np.ndarray | None) -> np.ndarray:
+    return vectors if rotation is None else vectors @ rotation
+
+
+def _write_first_blocks(
+    folder: str, rows: int, blocks: int, fill: Callable[[np.ndarray], np.ndarray], numbers: list[int]
+) -> list[str]:
+    return [write_block(folder, number, fill(np.arange(number, rows, blocks))) for number in numbers]

@@ -1,0 +1,189 @@
+"""Skip-gram, CBOW and fastText: one plan, with workers whose changes are merged after each round."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, ClassVar
+
+import msgspec
+import numpy as np
+
+from spark_embed import files
+from spark_embed.cluster.executors import check_memory
+from spark_embed.counts.vocabulary import Vocabulary
+from spark_embed.errors import SparkEmbedError
+from spark_embed.kernels.simd import padded_width
+from spark_embed.kernels.word2vec import pooled_inputs
+from spark_embed.settings import Settings
+from spark_embed.store import schemas
+from spark_embed.store.arrays import read_part, write_parts
+from spark_embed.store.corpus import load_corpus
+from spark_embed.store.matrix import Matrix, even_ranges
+from spark_embed.store.tables import write_part
+from spark_embed.store.vector_table import PART_VALUES
+from spark_embed.train.merge import Merge
+from spark_embed.train.objective import Layout
+from spark_embed.train.packing import Packed, Replay, pack
+from spark_embed.train.schedule import round_ends
+from spark_embed.train.trainer import Checkpoint, Origin, Trainer, VectorRows, rotated
+from spark_embed.train.worker import Round
+
+BLOCK_VALUES = 1 << 22
+# Without --epochs, a small corpus is read often enough to make this many tokens.
+SMALL_CORPUS_TOKENS, USUAL_EPOCHS, MOST_EPOCHS = 20_000_000, 5, 20
+NGRAMS_PER_GROUP = 2048  # a query for an unknown word reads a few small row groups
+SMALLEST_REFRESH = 0.01  # of the corpus
+
+
+class SkipGram(Trainer):
+    uses: ClassVar[Sequence[str]] = (
+        "dim",
+        "window",
+        "epochs",
+        "rate",
+        "negatives",
+        "sample",
+        "seed",
+        "output",
+        "merge",
+    )
+    when_unset: ClassVar[dict[str, Any]] = {"window": 5, "rate": 0.05, "output": "w"}
+    unit = "words"
+    is_pooled = has_ngrams = False
+    old_pace = 0.3
+
+    @staticmethod
+    def needs(settings: Settings) -> Sequence[str]:
+        return ["vocabulary"]
+
+    def prepare(self, workers: int, origin: Origin | None) -> Checkpoint:
+        settings, data, window = self.settings, self.job.scratch("data"), self.setting("window")
+        layout = Layout(self.vocabulary, settings, self.has_ngrams, self.is_pooled, window, origin, self.old_pace, data)
+        rows = self.cluster.once(layout.write_tables)
+        values = rows * settings.dim
+        blocks = min(rows, max(2, -(-values // BLOCK_VALUES)) + 1) // 2 * 2
+        self._check_memory(rows, workers, blocks)
+        epochs = settings.epochs or min(max(SMALL_CORPUS_TOKENS // self.vocabulary.tokens, USUAL_EPOCHS), MOST_EPOCHS)
+        passes, replay = self._refresh(origin, epochs) if origin and origin.model else (epochs, None)
+        packed = pack(self.job, data, replay)
+        if not packed.lines:
+            raise SparkEmbedError(
+                "no line holds two words of the vocabulary, so no word has a context; "
+                "give running text rather than one word per line, or lower --min-count"
+            )
+        ends = round_ends(packed.size, passes, workers, self.threads(workers), values, self.job.options.round_tokens)
+        plan = {"packed": packed, "ends": ends, "epochs": epochs, "work": (packed.size - packed.lines) * passes}
+        model = self.first_model(rows, settings.dim, blocks, layout.first_rows)
+        return Checkpoint(workers=workers, model=model, data=data, plan=msgspec.to_builtins(plan))
+
+    def _check_memory(self, rows: int, workers: int, blocks: int) -> None:
+        stored = 4 * rows * self.settings.dim
+        # Beside its own copy, a lone worker holds a block per thread; one of several holds the round's whole model.
+        beside = stored if workers > 1 else stored * min(self.threads(workers), blocks) // blocks
+        needed = 4 * rows * (padded_width(self.settings.dim) + 4) + beside
+        to_lower = "--dim, --max-vocab or --min-count" + ", or --buckets" * self.has_ngrams
+        each = check_memory(self.cluster, f"{self.method} with {rows:,} rows", needed, workers, to_lower)
+        self.job.stage.note(f"{workers} worker(s) x {self.threads(workers)} thread(s), about {each / 1e6:,.0f} MB each")
+
+    def _refresh(self, origin: Origin, epochs: int) -> tuple[int, Replay]:
+        """The new text is read `epochs` times, among old text that differs from one time to the next."""
+        before, now = (
+            load_corpus(self.job.root, s.version.artifacts["corpus"]) for s in (origin.snapshot, self.job.made)
+        )
+        known = {shard.digest for shard in before.shards}
+        new = [shard for shard in now.shards if shard.digest not in known]
+        new_tokens = sum(shard.tokens for shard in new)
+        replayed = max(self.settings.replay * new_tokens, SMALLEST_REFRESH * now.tokens)
+        old_copies = epochs * min(1, replayed / max(now.tokens - new_tokens, 1))
+        # Copies are packed, so the more text there is, the more of them are passes over one packing instead.
+        passes = min(epochs, math.ceil((old_copies * (now.tokens - new_tokens) + epochs * new_tokens) / now.tokens))
+        is_new_word = partial(_is_new_word, origin, self.vocabulary)
+        urls = frozenset(shard.url for shard in new)
+        return passes, Replay(urls, epochs / passes, old_copies / passes, is_new_word, 2 * self.setting("window"))
+
+    def run_round(self, checkpoint: Checkpoint, folder: str) -> Checkpoint:
+        settings, plan, workers, model = self.settings, checkpoint.plan, checkpoint.workers, checkpoint.model
+        start, stop = (0, *plan["ends"])[checkpoint.rounds_done : checkpoint.rounds_done + 2]
+        work = Round(
+            model=model,
+            data=checkpoint.data,
+            packed=msgspec.convert(plan["packed"], Packed),
+            shape=(settings.dim, self.setting("window"), settings.negatives, self.is_pooled),
+            first_rate=self.setting("rate"),
+            seed=settings.seed,
+            start=start,
+            stop=stop,
+            total=plan["ends"][-1],
+            workers=workers,
+            threads=self.threads(workers),
+            folder=folder if workers == 1 else f"{folder}-changes",
+        )
+        outcomes = self.cluster.map_shares(work.train_workers, range(workers))
+        untrained = (1 + settings.negatives) * math.log(2)
+        predictions = sum(outcome.predictions for outcome in outcomes)
+        loss = sum(outcome.loss for outcome in outcomes) / predictions if predictions else untrained
+        self.check_loss(loss, 3 * untrained, work.first_rate)
+        blocks = outcomes[0].files
+        if workers > 1:
+            changes = [outcome.files[0] for outcome in outcomes]
+            curvatures = outcomes[0].curvatures if settings.merge == "curvature" else None
+            merge = Merge(
+                model, changes, folder, self.cluster.task_cores, work.rate(0.5), self.vocabulary.size, curvatures
+            )
+            blocks = tuple(self.cluster.map_shares(merge.blocks, range(len(model.blocks))))
+            files.remove(work.folder)
+        progress = stop / work.total
+        return checkpoint.after_round(
+            Matrix(model.rows, model.width, blocks), progress, progress * plan["epochs"], loss
+        )
+
+    def vector_rows(self, checkpoint: Checkpoint) -> VectorRows:
+        adds_contexts = self.setting("output") == "w+c"
+        return partial(_vectors, checkpoint.model, checkpoint.data, self.vocabulary.size, adds_contexts)
+
+
+class Cbow(SkipGram):
+    is_pooled = True
+
+
+class FastText(SkipGram):
+    uses = (*SkipGram.uses, "min_ngram", "max_ngram", "buckets")
+    has_ngrams = True
+
+    def write_other_tables(
+        self, checkpoint: Checkpoint, rotation: np.ndarray | None
+    ) -> tuple[list[str], dict[str, Any]]:
+        settings, model, first = self.settings, checkpoint.model, 2 * self.vocabulary.size
+        ranges = even_ranges(model.rows - first, 1 + (model.rows - first) * model.width // (PART_VALUES // 2))
+        write = partial(_write_ngrams, self.job.folder, self.method, checkpoint, first, rotation)
+        self.cluster.map(write, enumerate(ranges))
+        shape = {"shortest": settings.min_ngram, "longest": settings.max_ngram, "buckets": settings.buckets}
+        return [f"ngrams/{self.method}"], {"ngrams": shape}
+
+
+def _is_new_word(origin: Origin, vocabulary: Vocabulary) -> np.ndarray:
+    return origin.ids_of(vocabulary) < 0
+
+
+def _vectors(model: Matrix, data: str, words: int, adds_contexts: bool, start: int, stop: int) -> np.ndarray:
+    tables = read_part(f"{data}/objective.arrow")
+    if len(tables["ngram_starts"]):
+        vectors = pooled_inputs(
+            model.read(), tables["ngram_starts"], tables["ngram_rows"], words, np.arange(start, stop)
+        )
+    else:
+        vectors = model.read(words + start, words + stop)
+    return vectors + model.read(start, stop) if adds_contexts else vectors
+
+
+def _write_ngrams(
+    folder: str, method: str, checkpoint: Checkpoint, first: int, rotation: np.ndarray | None, numbered: tuple[int, Any]
+) -> None:
+    number, (start, stop) = numbered
+    buckets = read_part(f"{checkpoint.data}/rows.arrow")["buckets"]
+    if number == 0:
+        write_parts(f"{folder}/buckets.arrow", [{"buckets": buckets}])
+    vectors = rotated(checkpoint.model.read(first + start, first + stop), rotation)
+    write_part(
+        f"{folder}/ngrams/{method}", number, schemas.NGRAMS, buckets[start:stop], vectors, group_rows=NGRAMS_PER_GROUP
+    )

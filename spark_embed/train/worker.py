@@ -1,0 +1,96 @@
+"""What a word2vec worker does in a round."""
+
+import uuid
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from spark_embed.cluster.tasks import in_threads
+from spark_embed.kernels.merge import take_changes
+from spark_embed.kernels.random import stream
+from spark_embed.kernels.simd import aligned_rows
+from spark_embed.kernels.word2vec import Objective, pooled_inputs, train
+from spark_embed.store.arrays import read_part, write_parts
+from spark_embed.store.matrix import Matrix, even_ranges, write_block
+from spark_embed.train.merge import Curvature
+from spark_embed.train.packing import Packed
+
+TOKENS_PER_READ = 1 << 20
+FINAL_RATE_SHARE = 1e-4
+
+
+class Outcome(NamedTuple):
+    loss: float
+    predictions: int
+    files: tuple[str, ...]  # a lone worker's new blocks, or else one file of changes
+    curvatures: tuple[Curvature, Curvature] | None = None
+
+
+@dataclass(frozen=True)
+class Round:
+    """The tokens from `start` to `stop`, of `total` in all epochs, in equal shares for the workers."""
+
+    model: Matrix
+    data: str
+    packed: Packed
+    shape: tuple[int, int, int, bool]  # the scalars of the Objective
+    first_rate: float
+    seed: int
+    start: int
+    stop: int
+    total: int
+    workers: int
+    threads: int
+    folder: str
+
+    def rate(self, share_of_round: float) -> float:
+        """The rate falls once, over the whole run. Every worker follows the round's stretch of that line."""
+        done = (self.start + share_of_round * (self.stop - self.start)) / self.total
+        return self.first_rate * max(1 - done, FINAL_RATE_SHARE)
+
+    def train_workers(self, workers: list[int]) -> list[Outcome]:
+        objective = Objective(*self.shape, **read_part(f"{self.data}/objective.arrow"))
+        model = self.model.read(into=aligned_rows(self.model.rows, self.model.width))
+        blocks, width = len(self.model.blocks), self.model.width
+        if self.workers == 1:
+            losses = self._train_share(0, model, objective, np.empty(0, np.float32))
+            urls = in_threads(
+                lambda b: write_block(self.folder, b, model[b::blocks, :width]), range(blocks), self.threads
+            )
+            return [Outcome(*losses, tuple(urls))]
+        bases = [self.model.block(number) for number in range(blocks)]
+        updates, outcomes = np.zeros(len(model), np.float32), []
+        for worker in workers:
+            losses = self._train_share(worker, model, objective, updates)
+            curvatures = self._curvatures(model, objective) if worker == 0 else None
+            changes = (take_changes(model, base, number, blocks, updates) for number, base in enumerate(bases))
+            url = f"{self.folder}/{worker}-{uuid.uuid4().hex[:8]}.arrow"
+            write_parts(url, (dict(zip(("places", "scores", "changes"), part, strict=True)) for part in changes))
+            outcomes.append(Outcome(*losses, (url,), curvatures))
+        return outcomes
+
+    def _train_share(
+        self, worker: int, model: np.ndarray, objective: Objective, updates: np.ndarray
+    ) -> tuple[float, int]:
+        first, last = even_ranges(self.stop - self.start, self.workers)[worker]
+        size = last - first
+        # Threads take small pieces in turn, so that they finish together.
+        pieces = max(-(-size // TOKENS_PER_READ), 1 if self.threads == 1 else min(16 * self.threads, size // 4096))
+
+        def train_piece(piece: tuple[int, int]) -> tuple[float, int]:
+            at = self.start + first + piece[0]
+            tokens = self.packed.read(self.data, at, at + piece[1] - piece[0])
+            rates = (self.rate(end / max(size, 1)) for end in piece)
+            return train(model, tokens, objective, *rates, stream(self.seed, at), updates)
+
+        results = in_threads(train_piece, even_ranges(size, max(pieces, 1)), self.threads)
+        return sum(loss for loss, _ in results), sum(predictions for _, predictions in results)
+
+    def _curvatures(self, model: np.ndarray, objective: Objective) -> tuple[Curvature, Curvature]:
+        samples, dim = read_part(f"{self.data}/samples.arrow"), objective.dim
+        hidden = pooled_inputs(
+            model, objective.ngram_starts, objective.ngram_rows, len(objective.noise), samples["inputs"]
+        )
+        pooled = hidden[:, :dim].reshape(len(samples["outputs"]), -1, dim).mean(axis=1)
+        return Curvature.of(pooled), Curvature.of(model[samples["outputs"], :dim])
