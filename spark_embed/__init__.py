@@ -19,8 +19,19 @@ _HOMES = {
     "ratios": "vectors.ratios",
     "evaluate": "vectors.evaluation",
     "quality": "vectors.evaluation",
+    "embed": "apply.frames",
+    "embed_words": "apply.frames",
+    "read_table": "apply.frames",
+    "embed_files": "apply.shards",
+    "fold_in_word": "vectors.fold_in",
+    "fold_in_document": "vectors.fold_in",
     "export_vectors": "vectors.exchange.exporting",
     "import_vectors": "vectors.exchange.importing",
+    "WordNet": "wordnet.database",
+    "write_wordnet_tables": "wordnet.tables",
+    "synonym_recall": "wordnet.recall",
+    "retrofit": "wordnet.retrofitting",
+    "write_report": "report.page",
 }
 __all__ = list(_HOMES)
 

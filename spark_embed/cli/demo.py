@@ -18,8 +18,9 @@ from spark_embed.vectors.word_vectors import WordVectors
 
 PACKAGES = ("pyspark", "numpy", "pandas", "scipy")
 NOT_DOCUMENTATION = {"site-packages", "dist-packages", "test", "tests", "idle_test", "proto", "__pycache__"}
-SETTINGS = {"dim": 64, "epochs": 15, "min_count": 10}
-WORDS = ("file", "error", "integer", "matrix", "three", "largest", "socket", "gaussian", "seconds", "column")
+# On so little text, CBOW with a narrow window finds words of the same kind, where skip-gram finds rare companions.
+SETTINGS = {"method": "cbow", "output": "w", "dim": 64, "window": 3, "sample": 1e-3, "epochs": 15, "min_count": 10}
+WORDS = ("three", "monday", "seconds", "sine", "largest", "faster", "error", "file", "socket", "column", "matrix")
 
 # A docstring opens a line; a string that is assigned or passed is usually data.
 _DOCSTRING = re.compile(r'^[ \t]*r?"""([^"]*(?:"(?!"")[^"]*)*)"""|""".*?"""', re.MULTILINE | re.DOTALL)

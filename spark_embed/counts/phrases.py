@@ -19,6 +19,7 @@ from spark_embed.store.corpus import Corpus, HeldSegment, save_corpus
 from spark_embed.store.manifest import Artifact
 from spark_embed.store.segments import read_segment, write_segment
 from spark_embed.store.tables import read_table, write_part
+from spark_embed.text.segment import Segment
 from spark_embed.text.tokenizer import PHRASE_JOINER
 
 ADJACENT = Contexts("window", 1, "right", by_distance=False, unknown_breaks=True)
@@ -40,11 +41,9 @@ def _write_phrases(
     return int(kept.sum())
 
 
-def _join_phrases(root: str, folder: str, numbered: tuple[int, HeldSegment]) -> HeldSegment:
-    number, held = numbered
-    segment = read_segment(held.name)
-    columns = read_table(f"{root}/{folder}/phrases", ["first", "second"]).columns
-    firsts, seconds = (index_in(column.cast(pa.large_string()), segment.words) for column in columns)
+def with_phrases(segment: Segment, pairs: pa.Table) -> Segment:
+    """The segment with each pair (first, second) joined into one word."""
+    firsts, seconds = (index_in(column.cast(pa.large_string()), segment.words) for column in pairs.columns)
     present = np.flatnonzero((firsts >= 0) & (seconds >= 0))
     present = present[np.lexsort((seconds[present], firsts[present]))]
     firsts, seconds = firsts[present], seconds[present]
@@ -53,7 +52,12 @@ def _join_phrases(root: str, folder: str, numbered: tuple[int, HeldSegment]) -> 
     coded = pa.concat_arrays([segment.words, joined]).dictionary_encode()  # the text may have new_york already
     starts = np.searchsorted(firsts, np.arange(len(segment.words) + 1))
     ids = join_pairs(segment.ids, starts, seconds, np.arange(len(segment.words), len(coded), dtype=np.int32))
-    phrased = replace(segment, words=coded.dictionary, ids=renumber(ids, to_numpy(coded.indices), False))
+    return replace(segment, words=coded.dictionary, ids=renumber(ids, to_numpy(coded.indices), False))
+
+
+def _join_phrases(root: str, folder: str, numbered: tuple[int, HeldSegment]) -> HeldSegment:
+    number, held = numbered
+    phrased = with_phrases(read_segment(held.name), read_table(f"{root}/{folder}/phrases", ["first", "second"]))
     name = f"{folder}/segments/{number}"
     lengths = write_segment(f"{root}/{name}", phrased.without_unused_words())
     return msgspec.structs.replace(held, name=name, tokens=int(lengths.sum()))

@@ -29,3 +29,15 @@ CHANGES = pa.schema(
         "neighbours_after": pa.list_(pa.string()),
     }
 )
+WORDNET_SENSES = pa.schema({"word": pa.string(), "pos": pa.string(), "number": pa.int32(), "synset": pa.string()})
+WORDNET_SYNSETS = pa.schema(
+    {
+        "synset": pa.string(),
+        "pos": pa.string(),
+        "gloss": pa.string(),
+        "examples": pa.list_(pa.string()),
+        "words": pa.list_(pa.string()),
+    }
+)
+WORDNET_RELATIONS = pa.schema(dict.fromkeys(("synset", "relation", "target", "word", "target_word"), pa.string()))
+EMBEDDED = pa.schema({"id": pa.string(), "file": pa.string(), "place": pa.int64(), "vector": VECTOR})

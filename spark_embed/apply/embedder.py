@@ -1,0 +1,156 @@
+"""Turns batches of documents and of words into vectors. It runs in tasks, and knows nothing of Spark."""
+
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Self
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from spark_embed.arrow import take, to_arrow, to_numpy
+from spark_embed.counts.phrases import with_phrases
+from spark_embed.counts.vocabulary import Vocabulary, idf
+from spark_embed.errors import SparkEmbedError
+from spark_embed.kernels.simd import aligned_rows
+from spark_embed.kernels.sparse import add_product
+from spark_embed.kernels.streams import count_terms
+from spark_embed.store.manifest import Version
+from spark_embed.store.store import Snapshot
+from spark_embed.text.encoder import Encoder
+from spark_embed.text.formats.arrays import booleans
+from spark_embed.text.records import Records
+from spark_embed.text.segment import Segment
+from spark_embed.text.tokenizer import Tokenizer
+from spark_embed.vectors.columns import positions, strings
+from spark_embed.vectors.space import inverse
+from spark_embed.vectors.word_vectors import WordVectors
+
+WEIGHTINGS = ("mean", "tfidf", "sif")
+SIF_SMOOTHING = 1e-3  # `a` in Arora, Liang and Ma (2017)
+BATCH_VALUES = 1 << 23
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that a task is sent: which vectors of which version, and how to weight them."""
+
+    root: str
+    version: bytes
+    method: str
+    weighting: str
+    dim: int
+
+    @classmethod
+    def of(cls, snapshot: Snapshot, method: str | None, weighting: str = "mean") -> Self:
+        method = snapshot.method(method)
+        dim = snapshot.artifact(f"vectors/{method}").facts["dim"]
+        if weighting not in WEIGHTINGS:
+            raise SparkEmbedError(f"the weighting cannot be {weighting!r}; use one of {', '.join(WEIGHTINGS)}")
+        if weighting != "mean" and "vocabulary" not in snapshot.tables:
+            raise SparkEmbedError(
+                f"the weighting {weighting} needs word counts, and {snapshot.root} has none; "
+                "use mean, or add a corpus with `spark-embed count`"
+            )
+        return cls(snapshot.root, msgspec.json.encode(snapshot.version), method, weighting, dim)
+
+    @property
+    def batch_rows(self) -> int:
+        return max(1, BATCH_VALUES // self.dim)
+
+
+class Embedder:
+    def __init__(self, snapshot: Snapshot, method: str, weighting: str) -> None:
+        self.settings = msgspec.structs.replace(snapshot.settings, document="record", skip_bad_records=False)
+        self._vectors, self._weighting = WordVectors.of(snapshot, method), weighting
+        self._phrases = snapshot.read("phrases", ["first", "second"]) if "phrases" in snapshot.tables else None
+        # A weight for each word, and a last one for id -1: a word that only its n-grams give a vector.
+        self._weights = np.ones(len(self._vectors) + 1)
+        if weighting == "mean":
+            return
+        known, facts = Vocabulary.of(snapshot).read(), snapshot.artifact("vocabulary").facts
+        places = np.append(positions(self._vectors.words, known["words"]), -1)
+        if weighting == "tfidf":
+            self._weights = idf(np.append(known["doc_freqs"], 1)[places], facts["documents"])
+        else:
+            shares = np.append(known["counts"], 0)[places] / facts["tokens"]
+            self._weights = SIF_SMOOTHING / (SIF_SMOOTHING + shares)
+            self._common = self._direction(shares * self._weights)
+
+    def of_records(self, records: Records, where: str) -> pa.ListArray:
+        """A vector or null for each record."""
+        count, encoder = len(records.texts), Encoder(Tokenizer(self.settings))
+        # A record without words gives no document, so each is named by its row.
+        numbered = replace(records, ids=to_arrow(np.arange(count)), are_lines=False)
+        vectors, found = [np.empty(0, np.float32)], np.zeros(count, bool)
+        for segment in [*encoder.add(where, numbered), *encoder.flush()]:
+            rows, found[to_numpy(segment.doc_names)] = self._pooled(segment)
+            vectors.append(rows.ravel())
+        return self._column(np.concatenate(vectors), found)
+
+    def of_documents(self, segment: Segment) -> pa.ListArray:
+        """A vector or null for each document of a segment."""
+        return self._column(*self._pooled(segment))
+
+    def of_words(self, words: pa.Array) -> pa.ListArray:
+        """A vector or null for each word, read as a user types it."""
+        coded = pc.fill_null(strings(words), "").dictionary_encode()
+        distinct = coded.dictionary
+        unknown = self._vectors.ids(distinct) < 0
+        forms = [self._vectors.spellings(word) or [""] for word in take(distinct, np.flatnonzero(unknown)).to_pylist()]
+        if forms:
+            distinct = pc.replace_with_mask(distinct, booleans(unknown), self._best_spellings(forms))
+        vectors, found = self._vectors.vectors_of(distinct)
+        codes = to_numpy(coded.indices)
+        return self._column(vectors[codes[found[codes]]], found[codes])
+
+    def _best_spellings(self, forms: list[list[str]]) -> pa.Array:
+        """For each word the first of its forms that is known, or else the last: the one that n-grams were learnt on."""
+        flat, sizes = self._in_known_case(strings(form for each in forms for form in each)), list(map(len, forms))
+        stops = np.cumsum(sizes)
+        places = np.where(self._vectors.ids(flat) >= 0, np.arange(len(flat)), np.repeat(stops - 1, sizes))
+        return take(flat, np.minimum.reduceat(places, stops - sizes))
+
+    def _in_known_case(self, words: pa.Array) -> pa.Array:
+        """Imported vectors never went through our tokenizer, and may know `Paris` but not `paris`."""
+        if self._vectors.tokenizer is not None:
+            return words
+        ids = positions(pc.utf8_lower(words), self._vectors.lower_words)
+        respelled = (ids >= 0) & (self._vectors.ids(words) < 0)
+        return pc.if_else(booleans(respelled), take(self._vectors.words, np.maximum(ids, 0)), words)
+
+    def _pooled(self, segment: Segment) -> tuple[np.ndarray, np.ndarray]:
+        """The vectors of the documents that have one, and which those are."""
+        if self._phrases is not None:
+            segment = with_phrases(segment, self._phrases)
+        words, dim, count = self._in_known_case(segment.words), self._vectors.dim, len(segment.doc_ids)
+        rows, sums = aligned_rows(len(words), dim), aligned_rows(count, dim)
+        rows[:, :dim], has_vector = self._vectors.vectors_of(words)
+        documents, terms, counts = count_terms(segment.ids, len(words))
+        word_weights = has_vector if self._weighting == "mean" else has_vector * self._weights[self._vectors.ids(words)]
+        weights = (np.log10(counts + 1) if self._weighting == "tfidf" else counts) * word_weights[terms]
+        add_product(documents, terms, weights.astype(np.float32), rows, sums)
+        totals = np.bincount(documents, counts * has_vector[terms] if self._weighting == "sif" else weights, count)
+        found = totals > 0
+        vectors = sums[found, :dim] / totals[found, None].astype(np.float32)
+        if self._weighting == "sif":
+            # Not a matrix product, whose rounding depends on the other rows.
+            vectors -= (vectors * self._common).sum(axis=1, keepdims=True) * self._common
+        return vectors, found
+
+    def _direction(self, weights: np.ndarray) -> np.ndarray:
+        """The unit vector along a weighted sum of all words."""
+        total = np.sum([weights[span] @ rows for span, rows in self._vectors.blocks(1 << 14)], axis=0)
+        return (total * inverse(np.linalg.norm(total, axis=0, keepdims=True))).astype(np.float32)
+
+    def _column(self, vectors: np.ndarray, found: np.ndarray) -> pa.ListArray:
+        offsets = np.concatenate([[0], np.cumsum(found) * self._vectors.dim])
+        return pa.ListArray.from_arrays(to_arrow(offsets).cast(pa.int32()), to_arrow(vectors), mask=booleans(~found))
+
+
+@lru_cache(maxsize=2)
+def embedder_of(recipe: Recipe) -> Embedder:
+    """Spark reuses its Python workers, so each reads the vectors once."""
+    snapshot = Snapshot(recipe.root, msgspec.json.decode(recipe.version, type=Version))
+    return Embedder(snapshot, recipe.method, recipe.weighting)

@@ -1,0 +1,163 @@
+"""Embeds a corpus of files into a folder of Parquet."""
+
+import os
+import uuid
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from spark_embed import files
+from spark_embed.apply.embedder import Recipe, embedder_of
+from spark_embed.arrow import take
+from spark_embed.cluster.executors import check_access
+from spark_embed.cluster.session import is_submitted
+from spark_embed.cluster.tasks import Cluster
+from spark_embed.counts.corpus import grouped
+from spark_embed.errors import SparkEmbedError
+from spark_embed.pipeline.inputs import as_list
+from spark_embed.progress import Reporter
+from spark_embed.settings import Settings, overridden
+from spark_embed.store import schemas
+from spark_embed.store.store import Snapshot, Store
+from spark_embed.store.tables import part_writer, write_part
+from spark_embed.text.encoder import Encoder
+from spark_embed.text.listing import list_shards
+from spark_embed.text.reading import read_records
+from spark_embed.text.records import Records, Shard
+from spark_embed.text.segment import Segment
+from spark_embed.text.tokenizer import Tokenizer
+from spark_embed.vectors.columns import strings
+from spark_embed.vectors.word_vectors import Source, snapshot_of
+
+# How files are read is the caller's choice. How text becomes words is the store's.
+READING = ("input_format", "encoding", "text_column", "id_column", "document", "skip_bad_records", "exclude")
+SEGMENT_BYTES = 4 << 20
+TASK_BYTES = 128 << 20
+
+
+class Embedded(NamedTuple):
+    documents: int
+    nulls: int  # of the documents
+    skipped: int  # broken records, under skip_bad_records
+
+
+def embed_files(
+    inputs: Any,
+    store: Source,
+    out: str | os.PathLike[str],
+    *,
+    method: str | None = None,
+    weighting: str = "mean",
+    version: int | None = None,
+    spark: Any = None,
+    master: str | None = None,
+    verbose: bool = False,
+    **reading: Any,
+) -> Embedded:
+    """Writes a vector for each document of some files, folders or globs to the new or empty folder `out`."""
+    if unknown := sorted(set(reading) - set(READING)):
+        raise SparkEmbedError(f"embed has no option {unknown[0]!r}; those for reading are {', '.join(READING)}")
+    paths, folder, cluster = as_list(inputs), files.absolute(out), Cluster(spark, master, verbose)
+    root = store.root if isinstance(store, Snapshot) else files.absolute(store)
+    staging = f"{folder.rpartition('/')[0] if files.is_local(folder) else folder}/.embedding-{uuid.uuid4().hex}"
+    try:
+        if spark is not None or is_submitted():
+            cluster.apply_storage_settings([root, folder, *paths])
+        snapshot = snapshot_of(store) if version is None else Store(root, version)
+        # What the training corpus could do without says nothing about this input.
+        settings = overridden(snapshot.settings, {"exclude": (), "skip_bad_records": False} | reading)
+        work = _Embedding(Recipe.of(snapshot, method, weighting), settings, _schema(settings), staging)
+        _check_free(folder)
+        if not (shards := list_shards(paths, settings)):
+            raise SparkEmbedError("there is no shard to read; check the input and --exclude")
+        try:
+            check_access(cluster, [shards[0].url], f"{staging}/probe", Reporter().say)
+            limit = min(sum(shard.size for shard in shards) / (4 * cluster.width), TASK_BYTES)
+            counts = cluster.map(work.write, enumerate(grouped(shards, lambda shard: shard.size, limit)))
+            _publish(staging, folder)
+        finally:
+            files.remove(staging)
+        return Embedded(*map(sum, zip(*counts, strict=True)))
+    finally:
+        cluster.close()
+
+
+def _schema(settings: Settings) -> pa.Schema:
+    name = settings.id_column or "id"
+    if name.lower() in schemas.EMBEDDED.names[1:]:
+        raise SparkEmbedError(f"--id-column {name} has the name of a column of the result; rename it, or use another")
+    return schemas.EMBEDDED.set(0, schemas.EMBEDDED.field(0).with_name(name))
+
+
+def _check_free(folder: str, ours: str = "") -> None:
+    fs, path = files.locate(folder)
+    if fs.isfile(path) or set(files.names(folder)) - {ours}:
+        raise SparkEmbedError(f"{folder} exists and is not an empty folder; remove it, or give --out a new one")
+
+
+def _publish(staging: str, folder: str) -> None:
+    """One rename on a local disk. An object store has none, so there `_SUCCESS` comes last and marks a whole table."""
+    _check_free(folder, staging.rpartition("/")[2])
+    if files.is_local(folder):
+        files.write(f"{staging}/_SUCCESS", b"")
+        os.rename(staging, os.path.realpath(folder))
+        return
+    (fs, source), target = files.locate(staging), files.locate(folder)[1]
+    names = files.names(staging)
+    try:
+        for name in names:
+            fs.mv(f"{source}/{name}", f"{target}/{name}", recursive=True)
+        files.write(f"{folder}/_SUCCESS", b"")
+    except BaseException:
+        for name in names:
+            files.remove(f"{folder}/{name}")
+        raise
+
+
+@dataclass(frozen=True)
+class _Embedding:
+    recipe: Recipe
+    settings: Settings
+    schema: pa.Schema
+    folder: str
+
+    def write(self, numbered: tuple[int, Sequence[Shard]]) -> Embedded:
+        number, shards = numbered
+        rows = self._by_record if self.settings.document == "record" else self._by_document
+        documents = nulls = 0
+        skipped: list[tuple[str, int, str]] = []
+        with part_writer(self.folder, number, self.schema) as append:
+            for shard in shards:
+                for ids, places, vectors in rows(shard.url, self._records(shard, skipped)):
+                    append(ids, take(strings([shard.url]), np.zeros(len(places))), places, vectors)
+                    documents, nulls = documents + len(vectors), nulls + vectors.null_count
+        if skipped:
+            write_part(f"{self.folder}/_skipped", number, schemas.SKIPPED, *zip(*skipped, strict=True))
+        return Embedded(documents, nulls, len(skipped))
+
+    def _records(self, shard: Shard, skipped: list[tuple[str, int, str]]) -> Iterator[Records]:
+        for records in read_records(shard, self.settings):
+            skipped += ((shard.url, *record) for record in records.skipped)
+            yield records
+
+    def _by_record(self, url: str, batches: Iterator[Records]) -> Iterator[tuple[pa.Array, np.ndarray, pa.Array]]:
+        for records in batches:
+            ids = pa.nulls(len(records.places), pa.large_string()) if records.ids is None else records.ids
+            for start in range(0, len(ids), self.recipe.batch_rows):
+                rows = slice(start, start + self.recipe.batch_rows)
+                some = replace(records, texts=records.texts[rows], places=records.places[rows])
+                yield ids[rows], some.places, embedder_of(self.recipe).of_records(some, url)
+
+    def _by_document(self, url: str, batches: Iterator[Records]) -> Iterator[tuple[pa.Array, np.ndarray, pa.Array]]:
+        for segment in self._segments(url, batches):
+            yield segment.doc_names, segment.doc_places, embedder_of(self.recipe).of_documents(segment)
+
+    def _segments(self, url: str, batches: Iterator[Records]) -> Iterator[Segment]:
+        encoder = Encoder(Tokenizer(self.settings), SEGMENT_BYTES)
+        for records in batches:
+            yield from encoder.add(url, records)
+        encoder.end_shard()
+        yield from encoder.flush()

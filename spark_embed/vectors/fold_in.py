@@ -1,0 +1,71 @@
+"""Gives a new row of an SVD's matrix its vector, without solving again."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from spark_embed.arrow import to_numpy
+from spark_embed.errors import SparkEmbedError
+from spark_embed.store.store import Snapshot
+from spark_embed.store.tables import matrix_of, open_part, parts
+from spark_embed.vectors.space import Vocabulary
+from spark_embed.vectors.sparse import vocabulary_of
+from spark_embed.vectors.word_vectors import Source, snapshot_of
+
+PROJECTION = "projection/svd"
+
+
+def fold_in_word(store: Source, context_counts: Mapping[str, float]) -> np.ndarray | None:
+    """The vector, among those of vectors/svd, of a word with this row of `cooccurrence`.
+
+    Contexts outside the vocabulary have no column, as in training. None if no cell of the row is left.
+    """
+    snapshot = snapshot_of(store)
+    if (kind := _matrix_kind(snapshot)) == "tfidf":
+        raise SparkEmbedError(f"the SVD in {snapshot.root} has documents for rows; use fold_in_document")
+    contexts, counts = list(context_counts), np.array(list(context_counts.values()), float)
+    if len(wrong := np.flatnonzero(~(np.isfinite(counts) & (counts >= 0)))):
+        raise SparkEmbedError(f"the count of {contexts[wrong[0]]!r} is {counts[wrong[0]]}; give a finite one from 0 up")
+    vocabulary = Vocabulary(*vocabulary_of(snapshot))
+    ids = vocabulary.ids(contexts)
+    for place in np.flatnonzero(ids < 0):
+        ids[place] = -1 if (found := vocabulary.find(contexts[place])) is None else found
+    row = np.bincount(ids[ids >= 0], counts[ids >= 0], len(vocabulary))
+    return _projected(snapshot, _ppmi(snapshot, row) if kind == "ppmi" else np.log1p(row) if kind == "log" else row)
+
+
+def fold_in_document(store: Source, text: str) -> np.ndarray | None:
+    """The vector of a text under latent semantic analysis. None if its tf-idf is all zero."""
+    snapshot = snapshot_of(store)
+    if _matrix_kind(snapshot) != "tfidf":
+        raise SparkEmbedError(
+            f"the SVD in {snapshot.root} has words for rows; use fold_in_word, or train with --svd-matrix tfidf"
+        )
+    ids = Vocabulary(*vocabulary_of(snapshot)).ids(snapshot.tokenizer(text))
+    idf = to_numpy(snapshot.read("vocabulary", ["idf"])["idf"])
+    return _projected(snapshot, np.log10(np.bincount(ids[ids >= 0], minlength=len(idf)) + 1) * idf)
+
+
+def _matrix_kind(snapshot: Snapshot) -> str:
+    if PROJECTION not in snapshot.tables:
+        raise SparkEmbedError(f"{snapshot.root} has no SVD; add one with `spark-embed train STORE --method svd`")
+    return snapshot.settings.svd_matrix
+
+
+def _ppmi(snapshot: Snapshot, row: np.ndarray) -> np.ndarray:
+    from spark_embed.counts.cooccurrence import Cells, Ppmi
+
+    settings, columns = snapshot.settings, np.flatnonzero(row).astype(np.int32)
+    ppmi = Ppmi(f"{snapshot.folder('cooccurrence')}/context_totals.arrow", settings.ppmi_smoothing, settings.ppmi_shift)
+    _, columns, values = ppmi(Cells(np.zeros_like(columns), columns, row[columns]))
+    # A word that was never a context has an infinite PMI, and an empty column.
+    return np.bincount(columns, np.where(np.isfinite(values), values, 0), len(row))
+
+
+def _projected(snapshot: Snapshot, row: np.ndarray) -> np.ndarray | None:
+    if not row.any():
+        return None
+    dim = snapshot.artifact(PROJECTION).facts["dim"]
+    tables = (open_part(url).read() for url in parts(snapshot.path(PROJECTION)))
+    products = [row[to_numpy(table["id"])] @ matrix_of(table["vector"], dim) for table in tables]
+    return np.sum(products, axis=0).astype(np.float32)
