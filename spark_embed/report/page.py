@@ -1,0 +1,74 @@
+"""Puts the report's sections, style and scripts into one file."""
+
+import os
+from collections.abc import Sequence
+from importlib import resources
+
+from plotly.offline import get_plotlyjs
+
+from spark_embed import files
+from spark_embed.errors import SparkEmbedError
+from spark_embed.report import sections
+from spark_embed.report.markup import Markup, tag
+from spark_embed.report.word_map import word_map
+from spark_embed.store.store import Store
+from spark_embed.vectors.evaluation_sets import Locations, read_sets
+from spark_embed.vectors.sparse import representation
+
+MAP_WORDS, MAX_MAP_WORDS = 2000, 10_000
+
+# The policy forbids the page any request.
+HEAD = Markup(
+    '<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">'
+    "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; script-src 'unsafe-inline'; "
+    "style-src 'unsafe-inline'; img-src data: blob:\">"
+)
+
+
+def write_report(
+    store: Store | str | os.PathLike[str],
+    to: str | os.PathLike[str],
+    *,
+    eval_files: Locations = (),
+    methods: Sequence[str] = (),
+    words: int = MAP_WORDS,
+) -> str:
+    """Writes the report on a version and gives its location. The first of the methods is the one that is mapped."""
+    if not 1 <= words <= MAX_MAP_WORDS:
+        raise SparkEmbedError(f"--words cannot be {words}: expected 1 to {MAX_MAP_WORDS:,}")
+    url = files.absolute(to)
+    fs, path = files.locate(url)
+    if fs.isdir(path):
+        raise SparkEmbedError(f"{url} is in the way; give --to the name of a file")
+    store = store if isinstance(store, Store) else Store(store)
+    methods = [methods] if isinstance(methods, str) else methods
+    spaces = {method: representation(store, method) for method in methods or store.methods}
+    sets = read_sets(eval_files or store.settings.eval_files) if spaces else []
+    contents = {
+        "Corpus": sections.corpus(store, spaces),
+        "Loss": sections.training(store, spaces),
+        "Scores": sections.scores(spaces, sets),
+        "Words": word_map(spaces, words),
+        "Changes": sections.changes(store),
+    }
+    files.write(url, _page(store, {title: content for title, content in contents.items() if content}).encode())
+    return url
+
+
+def _page(store: Store, contents: dict[str, list[Markup]]) -> str:
+    name = store.root.rpartition("/")[2]
+    created = next(version.created for version in store.manifest.versions if version.number == store.number)
+    methods = (f"{method} ({store.artifact(f'vectors/{method}').facts['dim']})" for method in store.methods)
+    about = f"Version {store.number}, published {created:%Y-%m-%d %H:%M} UTC"
+    if store.methods:
+        about += f" · methods and dimensions: {', '.join(methods)}"
+    links = tag("nav", *(tag("a", title, href=f"#section-{title.lower()}") for title in contents))
+    body = (tag("section", tag("h2", title), *part, id=f"section-{title.lower()}") for title, part in contents.items())
+    head = tag("head", HEAD, tag("title", f"{name} · spark-embed report"), tag("style", _asset("report.css")))
+    scripts = tag("script", Markup(get_plotlyjs())), tag("script", _asset("report.js"))
+    header = tag("header", tag("h1", name), tag("p", about), links)
+    return "<!doctype html>" + tag("html", head, tag("body", header, tag("main", *body), *scripts), lang="en")
+
+
+def _asset(name: str) -> Markup:
+    return Markup(resources.files("spark_embed.report").joinpath(name).read_text("utf-8"))

@@ -1,0 +1,127 @@
+"""The report's sections on the corpus, training, scores and changes. Each is of bounded size."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pyarrow.compute as pc
+
+from spark_embed.report.markup import Markup, chart, chart_text, note, table, tag
+from spark_embed.store.store import Snapshot
+from spark_embed.vectors.evaluation import quality, score_sets
+from spark_embed.vectors.evaluation_sets import Analogies, Pairs
+from spark_embed.vectors.space import Vocabulary, WordSpace
+
+CURVE_POINTS, LISTED_WORDS = 400, 200
+METHOD_COLOURS = ("#2f6fdb", "#e8833a", "#1f9d7a", "#c2477f", "#7b5cd6", "#b39412", "#3aa6c4", "#6b7686")
+
+
+def corpus(store: Snapshot, spaces: Mapping[str, WordSpace]) -> list[Markup]:
+    artifacts = store.version.artifacts
+    facts = artifacts["corpus"].facts if "corpus" in artifacts else {}
+    vocabulary: Vocabulary = next(iter(spaces.values()), Vocabulary([]))
+    if "vocabulary" in store.tables:
+        columns = store.read("vocabulary", ["word", "count"])
+        vocabulary = Vocabulary(columns["word"], np.asarray(columns["count"]))
+    figures = {
+        "tokens": facts.get("tokens"),
+        "words in the vocabulary": len(vocabulary),
+        "documents": facts.get("documents"),
+        "shards": facts.get("shards"),
+        "bad records skipped": facts.get("skipped"),
+    }
+    tiles = (tag("div", tag("strong", f"{value:,}"), name) for name, value in figures.items() if value is not None)
+    content = [tag("div", *tiles, class_="tiles")]
+    counted = np.count_nonzero(vocabulary.counts)
+    if not counted:
+        return [*content, note("These words came without counts, so there is no frequency curve.")]
+    ranks = np.unique(np.geomspace(1, counted, CURVE_POINTS).round().astype(np.int64))
+    ids = np.argsort(-vocabulary.counts, kind="stable")[ranks - 1]
+    curve = {
+        "x": ranks.tolist(),
+        "y": vocabulary.counts[ids].tolist(),
+        "text": list(map(chart_text, vocabulary.words_at(ids))),
+        "mode": "lines",
+        "hovertemplate": "%{text}<br>rank %{x:,}, count %{y:,}<extra></extra>",
+    }
+    log = {"type": "log", "dtick": 1}
+    axes = {"xaxis": _axis("rank", **log), "yaxis": _axis("count", **log)}
+    return [*content, chart([curve], **axes)]
+
+
+def training(store: Snapshot, spaces: Mapping[str, WordSpace]) -> list[Markup]:
+    curves = []
+    for method, colour in _colours(spaces).items():
+        if f"loss/{method}" not in store.tables:
+            continue
+        losses = store.read(f"loss/{method}").to_pydict()
+        unit = "round" if method == "svd" else "epoch"
+        curve = {"x": losses[unit], "y": losses["loss"], "mode": "lines+markers", "line": {"color": colour}}
+        figure = chart([curve], xaxis=_axis(unit), margin={"l": 44, "r": 8, "t": 8, "b": 40})
+        curves.append(tag("div", tag("h3", method), figure))
+    if not curves:
+        return []
+    return [note("Each method has its own loss, so heights do not compare."), tag("div", *curves, class_="columns")]
+
+
+def scores(spaces: Mapping[str, WordSpace], sets: Sequence[Pairs | Analogies]) -> list[Markup]:
+    if not spaces:
+        return []
+    if not sets:
+        return [note("Give --eval files of word pairs or analogies to score the methods.")]
+    found = {method: score_sets(space, sets) for method, space in spaces.items()}
+    places = list(range(len(sets)))
+    bars = [
+        {
+            "type": "bar",
+            "name": method,
+            "x": places,
+            "y": [score.value for score in found[method]],
+            "marker": {"color": colour},
+            "hovertemplate": "%{y:.3f}",
+        }
+        for method, colour in _colours(spaces).items()
+    ]
+    rows: list[list] = []
+    for of_set in zip(*found.values(), strict=True):
+        covered = " / ".join(dict.fromkeys(f"{score.covered:,}" for score in of_set))
+        first = of_set[0]
+        rows.append([first.name, first.measure, *(score.value for score in of_set), f"{covered} of {first.total:,}"])
+    rows.append(["quality", "mean", *map(quality, found.values()), ""])
+    names = {"tickvals": places, "ticktext": [chart_text(one.name) for one in sets], "automargin": True}
+    return [
+        chart(bars, xaxis=names, yaxis=_axis("score"), showlegend=True, legend={"orientation": "h", "y": 1.12}),
+        table(["set", "measure", *found, "covered"], rows),
+    ]
+
+
+def changes(store: Snapshot) -> list[Markup]:
+    if "changes" not in store.tables:
+        return []
+    rows = store.read("changes")
+    if not len(rows):
+        return [note("No words are new, dropped or moved since the version before, or there is none before.")]
+    lists = []
+    for change in ("new", "dropped"):
+        words = rows.filter(pc.field("change") == change).sort_by([("count", "descending")])
+        listed = words.select(["word", "count"]).slice(0, LISTED_WORDS).to_pydict().values()
+        title = f"{change.capitalize()} words: {len(words):,}"
+        cut = [note(f"The {LISTED_WORDS} commonest; the table “changes” has all.")] if len(words) > LISTED_WORDS else []
+        listing = table(["word", "count"], zip(*listed, strict=True)) if len(words) else note("None.")
+        lists.append(tag("div", tag("h3", title), *cut, listing))
+    content = [tag("div", *lists, class_="columns")]
+    moved = rows.filter(pc.field("change") == "moved").sort_by("similarity")
+    for place, method in enumerate(sorted(moved["method"].unique().to_pylist())):
+        columns = ["word", "count", "similarity", "neighbours_before", "neighbours_after"]
+        cells = moved.filter(pc.field("method") == method).select(columns).slice(0, LISTED_WORDS).to_pydict().values()
+        header = ["word", "count", "cosine with its old vector", "neighbours before", "neighbours after"]
+        listing, state = table(header, zip(*cells, strict=True)), {} if place else {"open": ""}
+        content.append(tag("details", tag("summary", f"Moved most in {method}"), listing, **state))
+    return content
+
+
+def _colours(spaces: Mapping[str, WordSpace]) -> dict[str, str]:
+    return {method: METHOD_COLOURS[place % len(METHOD_COLOURS)] for place, method in enumerate(spaces)}
+
+
+def _axis(title: str, **options: object) -> dict:
+    return {"title": {"text": title}, **options}
