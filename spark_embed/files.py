@@ -1,11 +1,13 @@
 """Files by path or URL, on any file system that fsspec knows."""
 
 import contextlib
+import errno
+import io
 import mmap
 import os
 import uuid
 from collections.abc import Iterator
-from typing import IO, Any
+from typing import IO
 
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
@@ -13,21 +15,31 @@ from fsspec.implementations.local import LocalFileSystem
 from spark_embed.errors import SparkEmbedError
 
 TEMPORARY_PREFIX = ".writing-"
+READ_AHEAD_BYTES = 8 << 20
 
-# Client options by protocol, such as S3's endpoint and keys. They stay in memory: URLs are all that is stored.
-client_options: dict[str, dict[str, Any]] = {}
+# Settings by protocol, such as S3's endpoint and keys. They stay in memory: URLs are all that is stored.
+client_settings: dict[str, dict[str, str]] = {}
 
 
 def locate(url: str) -> tuple[fsspec.AbstractFileSystem, str]:
     """The file system that holds `url`, and the path within it."""
-    protocol = fsspec.core.split_protocol(url)[0]
+    protocol, rest = fsspec.core.split_protocol(url)
     if protocol is None:
         return LocalFileSystem(), url
     try:
+        if is_s3(url):
+            from spark_embed.cluster import s3, s3a
+
+            if "s3" not in client_settings:
+                client_settings["s3"] = s3a.ambient_settings()
+            return s3.client(client_settings["s3"], rest.partition("/")[0]), rest.rstrip("/")
         # A cached listing would hide another run's manifest.
-        return fsspec.url_to_fs(url, use_listings_cache=False, **client_options.get(protocol, {}))
+        return fsspec.url_to_fs(url, use_listings_cache=False)
     except (ImportError, ValueError) as error:
-        raise SparkEmbedError(f"cannot open {protocol}:// locations: {error}") from error
+        remedy = "; install spark-embed[s3]" * (is_s3(url) and isinstance(error, ImportError))
+        raise SparkEmbedError(f"cannot open {protocol}:// locations: {error}{remedy}") from error
+    except OSError as error:  # as when libhdfs is missing
+        raise SparkEmbedError(f"cannot open {protocol}:// locations: {error}; see docs/storage.md") from error
 
 
 def absolute(location: str | os.PathLike[str]) -> str:
@@ -36,13 +48,19 @@ def absolute(location: str | os.PathLike[str]) -> str:
     protocol, rest = fsspec.core.split_protocol(url)
     if protocol in (None, "file"):
         return os.path.abspath(os.path.expanduser(rest))
-    if ":" in rest.partition("/")[0].rpartition("@")[0]:
-        raise SparkEmbedError(f"a {protocol}:// location holds a password; give credentials in the environment instead")
+    # A secret key may hold a slash, and no bucket's name holds a colon.
+    authority = rest.partition("/")[0]
+    if ":" in (authority if is_s3(url) else authority.rpartition("@")[0]):
+        raise SparkEmbedError(f"a location in {protocol}:// holds a password or port; set those in the environment")
     return url.rstrip("/")
 
 
 def is_local(url: str) -> bool:
     return "://" not in url
+
+
+def is_s3(url: str) -> bool:
+    return url.startswith(("s3://", "s3a://"))
 
 
 def exists(url: str) -> bool:
@@ -63,20 +81,30 @@ def names(folder: str) -> list[str]:
 def remove(url: str) -> None:
     """Removes a file or a whole folder, if it is there."""
     fs, path = locate(url)
-    with contextlib.suppress(FileNotFoundError):
-        fs.rm(path, recursive=True)
+    try:
+        # HDFS reports a missing file as any other failure.
+        if is_s3(url) or is_local(url) or fs.exists(path):
+            fs.rm(path, recursive=True)
+    except OSError as error:
+        # A task's spare attempt may still be writing here. What it leaves goes with the store's other leftovers.
+        if not isinstance(error, FileNotFoundError) and error.errno != errno.ENOTEMPTY:
+            raise
 
 
-def reading(url: str) -> IO[bytes]:
+def reading(url: str, *, read_ahead: bool = True) -> IO[bytes]:
+    """Opens a file. Without `read_ahead`, a remote one is asked only for the bytes that are read."""
+    if is_local(url):
+        return open(url, "rb")
     fs, path = locate(url)
-    return open(path, "rb") if is_local(url) else fs.open(path, "rb")
+    return fs.open(path, "rb", block_size=READ_AHEAD_BYTES, cache_type="readahead" if read_ahead else "none")
 
 
 def read(url: str, start: int = 0, stop: int | None = None) -> memoryview:
     """A file's bytes, or a range of them. Local files are mapped, not copied."""
     if not is_local(url):
         fs, path = locate(url)
-        return memoryview(b"" if start == stop else fs.cat_file(path, start, stop))
+        # An empty object has no range, not even one from 0.
+        return memoryview(b"" if start == stop else fs.cat_file(path, start=start or None, end=stop))
     with open(url, "rb") as file:
         if not os.fstat(file.fileno()).st_size:
             return memoryview(b"")
@@ -87,8 +115,12 @@ def read(url: str, start: int = 0, stop: int | None = None) -> memoryview:
 def writing(url: str, *, exclusive: bool = False) -> Iterator[IO[bytes]]:
     """Opens a file that appears whole or not at all. With `exclusive`, FileExistsError if it is already there."""
     fs, path = locate(url)
-    if "s3" in fs.protocol:
-        with fs.open(path, "xb" if exclusive else "wb") as file:
+    if is_s3(url) and exclusive:
+        yield (content := io.BytesIO())
+        fs.create(path, content.getvalue())
+        return
+    if is_s3(url):
+        with fs.open(path, "wb") as file:
             try:
                 yield file
             except BaseException:
@@ -110,7 +142,8 @@ def writing(url: str, *, exclusive: bool = False) -> Iterator[IO[bytes]]:
             fs.mv(temporary, path)
     finally:
         with contextlib.suppress(FileNotFoundError):
-            fs.rm_file(temporary)
+            if is_local(url) or fs.exists(temporary):
+                fs.rm_file(temporary)
 
 
 def write(url: str, content: bytes | memoryview, *, exclusive: bool = False) -> None:

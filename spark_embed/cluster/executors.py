@@ -1,9 +1,11 @@
 """What an executor can reach and hold, checked before the work that needs it."""
 
+import contextlib
 import re
 import resource
+import threading
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import psutil
 
@@ -14,14 +16,30 @@ from spark_embed.errors import SparkEmbedError
 MEGABYTE = 1 << 20
 # A Python worker with NumPy, Arrow and compiled kernels, before it holds any data.
 IDLE_WORKER_BYTES = 250 * MEGABYTE
+PATIENCE_SECONDS = 30
 
 
-def check_access(cluster: Cluster, inputs: Sequence[str], folder: str) -> None:
+def check_access(cluster: Cluster, inputs: Sequence[str], folder: str, say: Callable[[str], None]) -> None:
     """Has an executor read the input, and swap files with the driver through the store."""
     if cluster.is_local and cluster.context and all(map(files.is_local, [*inputs, folder])):
         return
-    files.write(f"{folder}/from-driver", b"")
-    reply = cluster.once(_probe, inputs, folder)
+    cores = int(cluster.conf.get("spark.executor.cores", 0))
+    if not cluster.is_local and cores > cluster.task_cores:
+        say(f"a worker gets {cluster.task_cores} of an executor's {cores} cores; add --conf spark.task.cpus={cores}")
+    files.write(f"{folder}/from-driver", b"", exclusive=True)
+    with contextlib.suppress(FileExistsError):
+        files.write(f"{folder}/from-driver", b"", exclusive=True)
+        raise SparkEmbedError(
+            f"the server of {folder} ignores If-None-Match, so two runs could damage the store; upgrade or change it"
+        )
+    # With Spark's log off, nothing else would say why the job stands still.
+    waiting = "no executor has answered yet; check that the cluster has the cores and memory that one asks for"
+    reminder = threading.Timer(PATIENCE_SECONDS, say, [waiting])
+    reminder.start()
+    try:
+        reply = cluster.once(_probe, inputs, folder)
+    finally:
+        reminder.cancel()
     if not files.exists(reply):
         raise SparkEmbedError(
             f"the driver does not see what executors write to {folder}; put the store on shared storage"
@@ -33,7 +51,7 @@ def _probe(inputs: Sequence[str], folder: str) -> str:
     remedy = "use storage that every executor shares, and give them its credentials"
     try:
         for url in [*inputs, f"{folder}/from-driver"]:
-            with files.reading(url) as file:
+            with files.reading(url, read_ahead=False) as file:
                 file.read(1)
         url = f"{folder}/from-executor-{uuid.uuid4().hex}"
         files.write(url, b"")

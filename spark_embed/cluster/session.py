@@ -1,18 +1,25 @@
 """Starts Spark for the command. Under spark-submit the cluster's settings are left alone."""
 
 import os
+import re
 import shutil
+import socket
 import sys
+import tempfile
+import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import IO, TYPE_CHECKING
+from urllib.parse import urlsplit
 
+from spark_embed.cluster.defaults import spark_defaults
 from spark_embed.errors import SparkEmbedError
 
 if TYPE_CHECKING:
-    from pyspark import SparkContext
+    from pyspark import SparkConf, SparkContext
     from pyspark.sql import SparkSession
 
 QUIET_LOG = Path(__file__).with_name("quiet.properties")
+CONNECT_PORT = 15002
 LOCAL_CONF = {
     "spark.driver.host": "127.0.0.1",
     "spark.driver.bindAddress": "127.0.0.1",
@@ -35,37 +42,90 @@ def is_local_master(master: str) -> bool:
 
 def start_context(master: str | None = None, verbose: bool = False) -> "SparkContext":
     from pyspark import SparkConf, SparkContext
+    from pyspark.java_gateway import launch_gateway
 
-    conf = SparkConf().set("spark.ui.showConsoleProgress", "false")
-    if master:
-        conf.setMaster(master)
-    if not is_submitted():
-        _find_java()
-        os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-        jvm = "" if verbose else f'"-Dlog4j2.configurationFile={QUIET_LOG.as_uri()}"'
-        if is_local_master(master or "local"):
-            os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
-            conf.setMaster(master or "local[*]").setAll(list(LOCAL_CONF.items()))
-            jvm += " " + LOCAL_JVM
-        conf.setAppName("spark-embed").set("spark.driver.extraJavaOptions", jvm)
-    try:
-        context = SparkContext.getOrCreate(conf)
-    except Exception as error:
-        cause = str(getattr(error, "java_exception", error)).strip().splitlines()[0]
-        raise SparkEmbedError(f"Spark did not start: {cause}; check --master and Java 17+, or add --verbose") from error
     if not verbose:
-        context.setLogLevel("OFF")
-    return context
+        _hide_python_warnings()
+    # The JVM prints some lines whatever its log level. They are kept, in case they say why it did not start.
+    with tempfile.TemporaryFile() as output:
+        try:
+            if is_submitted():
+                SparkContext._ensure_initialized()
+                conf = SparkConf().setIfMissing("spark.ui.showConsoleProgress", "false")
+                if master:
+                    conf.setMaster(master)
+                if not verbose and "log4j" not in conf.get("spark.driver.extraJavaOptions", ""):
+                    conf.setIfMissing("spark.log.level", "OFF")
+                return SparkContext.getOrCreate(conf)
+            _find_java()
+            conf = _own_conf(master or "local[*]", verbose)
+            if not (verbose or SparkContext._gateway):
+                SparkContext._ensure_initialized(gateway=launch_gateway(conf, {"stdout": output, "stderr": output}))
+            return SparkContext.getOrCreate(conf)
+        except SparkEmbedError:
+            raise
+        except Exception as error:
+            raise SparkEmbedError(
+                f"Spark did not start: {_cause(error, output)}; check --master and Java 17+, or add --verbose"
+            ) from error
 
 
 def local_session(master: str | None = None, verbose: bool = False) -> "SparkSession":
     """A session for work on DataFrames: this process's own, or a client of the Connect server at an sc:// master."""
     from pyspark.sql import SparkSession
 
-    if master and master.startswith("sc://"):
+    if not (master and master.startswith("sc://")):
+        start_context(master, verbose)
+        return SparkSession.builder.getOrCreate()
+    if not verbose:
+        _hide_python_warnings()
+    try:
+        _check_listening(master)
         return SparkSession.builder.remote(master).getOrCreate()
-    start_context(master, verbose)
-    return SparkSession.builder.getOrCreate()
+    except ImportError as error:
+        raise SparkEmbedError(f"Spark Connect needs more packages ({error}); install spark-embed[connect]") from error
+
+
+def _check_listening(master: str) -> None:
+    """Spark's client would retry in silence for ten minutes."""
+    address = urlsplit(master)  # what follows the address may hold a token
+    try:
+        if not any(map(os.environ.get, ("grpc_proxy", "https_proxy", "http_proxy"))):
+            socket.create_connection((address.hostname, address.port or CONNECT_PORT), timeout=20).close()
+    except (OSError, ValueError) as error:
+        raise SparkEmbedError(f"no Spark Connect server at {address.netloc} ({error}); check --master") from error
+
+
+def _own_conf(master: str, verbose: bool) -> "SparkConf":
+    from pyspark import SparkConf
+
+    os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+    conf = {"spark.app.name": "spark-embed", "spark.ui.showConsoleProgress": "false"}
+    jvm = [] if verbose else [f'"-Dlog4j2.configurationFile={QUIET_LOG.as_uri()}"']
+    defaults = spark_defaults()
+    users_jvm = defaults.get("spark.driver.extraJavaOptions", "")
+    if is_local_master(master):
+        os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+        conf |= LOCAL_CONF
+        jvm += [] if "GC" in users_jvm else [LOCAL_JVM]  # two collectors would stop the JVM
+    conf = {name: value for name, value in conf.items() if name not in defaults}
+    conf["spark.driver.extraJavaOptions"] = " ".join([*jvm, users_jvm])
+    return SparkConf().setMaster(master).setAll(list(conf.items()))
+
+
+def _cause(error: Exception, output: IO[bytes]) -> str:
+    if hasattr(error, "java_exception"):
+        return str(error.java_exception).strip().splitlines()[0]
+    output.seek(0)
+    lines = output.read().decode(errors="replace").splitlines()
+    said = [
+        line for line in lines if line and not re.match(r"\s|WARNING|Setting |To adjust |Using Spark|Picked up", line)
+    ]
+    return ". ".join(said[:2]) or str(error).strip().partition("\n")[0]
+
+
+def _hide_python_warnings() -> None:
+    warnings.filterwarnings("ignore", r"PySpark does not yet fully support pandas", FutureWarning)
 
 
 def _find_java() -> None:

@@ -1,12 +1,13 @@
 """Runs plain functions as Spark tasks. Tasks exchange data through the store, and return only small results."""
 
 import contextlib
+import os
 import pickle
 import re
 import sys
 import time
 import zipimport
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
 from typing import Any, TypeVar
@@ -14,13 +15,14 @@ from typing import Any, TypeVar
 from threadpoolctl import ThreadpoolController
 
 from spark_embed import files
-from spark_embed.cluster.s3a import s3_options
+from spark_embed.cluster.s3a import aws_variables, settings_in
 from spark_embed.cluster.session import is_local_master, is_submitted, local_session, start_context
 from spark_embed.errors import SparkEmbedError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+MOST_EXECUTORS = 4096  # a higher setting stands for "no limit"
 _PYTHON_ERROR = re.compile(r"^\s*(?:[\w.]+\.)?(\w+(?:Error|Exception)): (.*)$", re.MULTILINE)
 
 
@@ -58,16 +60,13 @@ class Cluster:
         return "context" in vars(self)
 
     def apply_storage_settings(self, urls: Iterable[str]) -> None:
-        """Makes our S3 client follow Spark's fs.s3a.* settings, if any of the locations is on S3."""
-        conf = dict(self.conf)
-        if not any(url.startswith(("s3://", "s3a://")) for url in urls):
-            return
-        if self.context:
-            hadoop = self.context._jsc.hadoopConfiguration()
-            for name in hadoop.getPropsWithPrefix("fs.s3a."):
-                if "core-default.xml" not in list(hadoop.getPropertySources(f"fs.s3a.{name}") or []):
-                    conf.setdefault(f"fs.s3a.{name}", hadoop.get(f"fs.s3a.{name}"))
-        files.client_options["s3"] = files.client_options["s3a"] = s3_options(conf)
+        """Makes our S3 client follow Spark's fs.s3a.* settings. Where files tell them all, no Spark starts for it."""
+        files.client_settings.pop("s3", None)
+        is_elsewhere = "PYSPARK_SUBMIT_ARGS" in os.environ or (self._master or "").startswith("sc://")
+        if is_submitted():
+            self.context  # noqa: B018 (YARN fails a job that never starts Spark)
+        if any(map(files.is_s3, urls)) and (self._given or is_submitted() or is_elsewhere):
+            files.client_settings["s3"] = settings_in(self.conf, self.context)
 
     @property
     def is_local(self) -> bool:
@@ -88,8 +87,15 @@ class Cluster:
     def executors(self) -> int:
         if self.is_local:
             return 1
+        conf = self.conf
         registered = self.context._jsc.sc().getExecutorMemoryStatus().size() - 1 if self.context else 0
-        return max(1, registered, int(self.conf.get("spark.executor.instances", 0)))
+        # Executors that were asked for may not have started yet.
+        asked = int(conf.get("spark.executor.instances", 0))
+        if conf.get("spark.dynamicAllocation.enabled", "").lower() == "true":
+            asked = int(conf.get("spark.dynamicAllocation.maxExecutors", asked))
+        elif "spark.cores.max" in conf and "spark.executor.cores" in conf:
+            asked = int(conf["spark.cores.max"]) // int(conf["spark.executor.cores"])
+        return max(1, registered, asked if asked <= MOST_EXECUTORS else 0)
 
     @property
     def width(self) -> int:
@@ -123,7 +129,7 @@ class Cluster:
 
             yield pa.record_batch({"result": pa.array([pickle.dumps(task(batches))])})
 
-        with task_failures():
+        with task_failures(self.conf):
             return [pickle.loads(row.result) for row in frame.mapInArrow(pickled, "result binary").collect()]
 
     def _run(self, function: Callable[[list[Item]], list[Result]], items: list[Item], tasks: int) -> list[Result]:
@@ -131,7 +137,7 @@ class Cluster:
             return []
         groups = [items[task::tasks] for task in range(tasks)]
         if self.context:
-            with task_failures():
+            with task_failures(self.conf):
                 answers = self.context.parallelize(groups, tasks).map(as_task(function)).collect()
         else:
             answers = self.map_partitions(
@@ -147,15 +153,16 @@ class Cluster:
 
 def as_task(function: Callable[[Item], Result]) -> Callable[[Item], Result]:
     """`function`, with the driver's storage settings and one BLAS thread: our own threads fill the cores."""
-    return partial(_in_task, function, dict(files.client_options))
+    settings = {protocol: aws_variables() | each for protocol, each in files.client_settings.items()}
+    return partial(_in_task, function, settings)
 
 
 _thread_pools: list[ThreadpoolController] = []
 
 
-def _in_task(function: Callable[[Item], Result], client_options: dict[str, Any], item: Item) -> Result:
-    files.client_options.clear()
-    files.client_options.update(client_options)
+def _in_task(function: Callable[[Item], Result], client_settings: dict[str, Any], item: Item) -> Result:
+    files.client_settings.clear()
+    files.client_settings.update(client_settings)
     # Before each task PySpark has every cached archive read again, which takes longer than a small task.
     for path, importer in list(sys.path_importer_cache.items()):
         if isinstance(importer, zipimport.zipimporter):
@@ -174,7 +181,7 @@ def in_threads(function: Callable[[Item], Result], items: Iterable[Item], thread
 
 
 @contextlib.contextmanager
-def task_failures() -> Iterator[None]:
+def task_failures(conf: Mapping[str, str]) -> Iterator[None]:
     """Turns a failed Spark job into the one line that matters."""
     try:
         yield
@@ -185,12 +192,16 @@ def task_failures() -> Iterator[None]:
         found = [
             match for match in _PYTHON_ERROR.findall(text) if match[0] not in ("SparkException", "PythonException")
         ]
-        ours = [message for kind, message in found if kind == SparkEmbedError.__name__]
+        ours = [message for kind, message in found if kind in ("SparkEmbedError", "StorageError", "AccessError")]
         if ours:
             raise SparkEmbedError(ours[0]) from None
         cause = ": ".join(found[-1]) if found else " ".join(text.strip().splitlines()[:2])
-        if "ModuleNotFoundError" in cause:
+        if "ModuleNotFoundError" in text:
+            cause = next((message for kind, message in found if kind == "ModuleNotFoundError"), cause)
             raise SparkEmbedError(
                 f"an executor lacks a package ({cause}); ship it as docs/clusters.md shows"
             ) from error
-        raise SparkEmbedError(f"a Spark task failed: {cause}; run again to resume, with --verbose for more") from error
+        remedy = "run again to resume, with --verbose for more"
+        if limit := conf.get("spark.executor.pyspark.memory"):
+            remedy = f"if its address space ran out, raise spark.executor.pyspark.memory from {limit}; else {remedy}"
+        raise SparkEmbedError(f"a Spark task failed: {cause}; {remedy}") from error

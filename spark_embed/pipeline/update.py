@@ -10,7 +10,6 @@ import msgspec
 
 from spark_embed import files
 from spark_embed.cluster.executors import check_access
-from spark_embed.cluster.session import is_submitted
 from spark_embed.cluster.tasks import Cluster
 from spark_embed.counts.corpus import Changes, make_corpus
 from spark_embed.errors import SparkEmbedError
@@ -33,9 +32,8 @@ def update_store(verb: str, inputs: Any, out: Any, given: Mapping[str, Any], spa
     record = RunRecord(run=new_run_id(), store=files.absolute(out))
     cluster = Cluster(spark, given.get("master"), bool(given.get("verbose")))
     try:
-        # YARN fails a job that never opens a session, and the session's settings may say how to reach the store.
-        if spark is not None or is_submitted():
-            cluster.apply_storage_settings([record.store, *(each for each in as_list(inputs) if isinstance(each, str))])
+        locations = [record.store, given.get("init_from"), *as_list(inputs)]
+        cluster.apply_storage_settings([each for each in locations if isinstance(each, str)])
         _update(verb, as_list(inputs), given, cluster, record)
         return record
     except BaseException as error:
@@ -151,7 +149,8 @@ class _Run:
         else:
             reason = self.record.plan[name] = self.forecast.get(name, "its input changed")
             if len(self.record.plan) == 1:
-                check_access(self.cluster, self.first_inputs, f"{self.writer.root}/{self.writer.new_folder('probe')}")
+                probe = f"{self.writer.root}/{self.writer.new_folder('probe')}"
+                check_access(self.cluster, self.first_inputs, probe, self.reporter.say)
             artifact = self._make(name, basis, make, reason)
             # A DataFrame that is read again may prove to be the same.
             if published and "sources" in artifact.facts and published.facts == artifact.facts:

@@ -17,7 +17,7 @@ def parts(folder: str) -> list[str]:
 
 
 def open_part(url: str) -> pq.ParquetFile:
-    return pq.ParquetFile(url if files.is_local(url) else files.reading(url))
+    return pq.ParquetFile(url if files.is_local(url) else files.reading(url, read_ahead=False))
 
 
 def read_table(folder: str, columns: Sequence[str] | None = None) -> pa.Table:
