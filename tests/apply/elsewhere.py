@@ -1,21 +1,16 @@
-"""Run by test_other_sparks: `elsewhere.py master|remote STORE FOLDER` prints what that kind of session computes."""
+"""Run by test_other_sparks: `elsewhere.py MASTER STORE FOLDER` prints what a session there computes."""
 
 import json
-import socket
 import sys
 
 from pyspark.ml import Pipeline, PipelineModel
-from pyspark.sql import SparkSession
 
 import spark_embed
+from spark_embed.cluster.session import local_session
 from spark_embed.ml import Word2Vec
 
-kind, store, folder = sys.argv[1:]
-with socket.create_server(("127.0.0.1", 0)) as free:
-    port = free.getsockname()[1]
-builder = SparkSession.builder.config("spark.ui.enabled", "false").config("spark.driver.host", "127.0.0.1")
-builder.config("spark.connect.grpc.binding.address", "127.0.0.1").config("spark.connect.grpc.binding.port", port)
-spark = getattr(builder, kind)("local[1]").getOrCreate()
+master, store, folder = sys.argv[1:]
+spark = local_session(master)
 
 frame = spark.createDataFrame([(1, "Cat", ["a", "b"] * 9), (2, None, [])], "id int, text string, words array<string>")
 estimator = Word2Vec(inputCol="words", outputCol="features", vectorSize=2, maxIter=1, options={"sample": 0})
