@@ -33,6 +33,14 @@ def from_alias(table: np.ndarray, bits: np.uint64) -> np.int64:
 
 
 @kernel
+def draw_from_alias(table: np.ndarray, count: int, seed: int) -> np.ndarray:
+    drawn = np.empty(count, np.int64)
+    for index in range(count):
+        drawn[index] = from_alias(table, draw(seed, index))
+    return drawn
+
+
+@kernel
 def alias_table(weights: np.ndarray) -> np.ndarray:
     """Walker's table for drawing in proportion to float64 `weights`: per column, the alias above a 32-bit cut."""
     size = len(weights)

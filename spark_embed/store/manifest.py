@@ -66,12 +66,16 @@ Document = TypeVar("Document", bound=msgspec.Struct)
 
 
 def load(url: str, kind: type[Document]) -> Document:
-    content = files.read(url)
     try:
+        content = files.read(url)
         found = msgspec.json.decode(content, type=_AnyFormat).format
         if found != FORMAT:
             raise SparkEmbedError(f"{url} has store format {found}, and this release reads {FORMAT}; upgrade it")
         return msgspec.json.decode(content, type=kind)
+    except OSError as error:
+        raise SparkEmbedError(
+            f"cannot read {url} ({error.strerror or error}); check it, or restore it from a backup"
+        ) from error
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise SparkEmbedError(f"{url} is damaged ({error}); restore it from a backup") from error
 

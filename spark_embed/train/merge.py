@@ -11,8 +11,8 @@ from spark_embed.kernels.merge import add_changes, weigh_directions
 from spark_embed.store.arrays import read_part
 from spark_embed.store.matrix import Matrix, write_block
 
-# Twice the usual σ(1 - σ) of a score. Halving or doubling it changes little.
-CURVATURE_PER_SCORE = 0.24
+# The usual σ(1 - σ) of a score is 0.12, and both of its rows correct the same error. Below 0.15 rounds overshoot.
+CURVATURE_PER_SCORE = 0.28
 ROWS_AT_ONCE = 2048  # they stay in cache from one product to the next
 
 

@@ -12,7 +12,6 @@ from spark_embed.text.subwords import ngram_buckets
 from spark_embed.train.trainer import Origin
 
 NOISE_EXPONENT = 0.75  # Mikolov et al. 2013
-CURVATURE_SAMPLES = 4096
 
 
 def keep_probabilities(counts: np.ndarray, threshold: float) -> np.ndarray:
@@ -34,8 +33,6 @@ class Layout:
     vocabulary: Vocabulary
     settings: Settings
     has_ngrams: bool
-    is_pooled: bool
-    window: int
     origin: Origin | None
     old_pace: float
     data: str
@@ -60,18 +57,7 @@ class Layout:
         }
         write_parts(f"{self.data}/objective.arrow", [tables])
         write_parts(f"{self.data}/rows.arrow", [{"buckets": buckets, "earlier_rows": earlier_rows}])
-        write_parts(f"{self.data}/samples.arrow", [self._curvature_samples(keep * known["counts"], noise)])
         return 2 * words + len(buckets)
-
-    def _curvature_samples(self, kept: np.ndarray, noise: np.ndarray) -> dict[str, np.ndarray]:
-        """Words drawn as often as they stand on either side of a score."""
-        random = np.random.default_rng(self.settings.seed)
-        kept = kept / kept.sum()
-        per_input = min(self.window + 1, 16) if self.is_pooled else 1
-        return {
-            "inputs": random.choice(len(kept), CURVATURE_SAMPLES * per_input, p=kept),
-            "outputs": random.choice(len(kept), CURVATURE_SAMPLES, p=(3 * noise + kept) / 4),
-        }
 
     def _earlier_rows(self, buckets: np.ndarray) -> np.ndarray:
         """Each row's place in the origin, or -1; empty without an origin."""

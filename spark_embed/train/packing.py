@@ -37,6 +37,8 @@ class Packed(msgspec.Struct, frozen=True):
 
     def read(self, folder: str, start: int, stop: int) -> np.ndarray:
         """A range of the sequence, which repeats without end."""
+        if stop - start > 2 * self.size:
+            return np.resize(self.read(folder, start, start + self.size), stop - start)
         pieces = [np.empty(0, np.int32)]
         while start < stop:
             at = start % self.size

@@ -2,37 +2,35 @@
 
 from collections.abc import Iterator
 
-FIRST_TOKENS_PER_WORKER = 250_000
 TOKENS_PER_WORKER = 4_000_000
 # Loading and saving one value of the model takes about as long as training this many tokens on one thread.
 TOKENS_PER_VALUE = 0.01
+FIRST_ROUND_TOKENS, FIRST_ROUND_SHARE = 4_000_000, 1 / 8  # of an epoch
 
 
 def round_ends(size: int, epochs: int, workers: int, threads: int, model_values: int, most: int | None) -> list[int]:
-    """Where each round ends in the `epochs * size` tokens. `most` limits the tokens per worker."""
+    """Where each round ends in the `epochs * size` tokens. `most` limits the tokens per worker.
+
+    The first round is for one worker alone: a random model grows its first structure by compounding, which a sum of
+    changes cannot do.
+    """
     # Moving the model should take a fiftieth of a round.
     balanced = int(50 * TOKENS_PER_VALUE * model_values)
+    total = size * epochs
     if workers == 1:  # nothing to merge: a round is only a checkpoint
-        rounds = -(-size * epochs // (most or threads * max(4 * TOKENS_PER_WORKER, balanced)))
-        return [size * epochs * (number + 1) // rounds for number in range(rounds)]
+        return list(_even(0, total, most or threads * max(4 * TOKENS_PER_WORKER, balanced)))
     longest = min(-(-size // _rounds_per_epoch(workers)), workers * (most or max(TOKENS_PER_WORKER, balanced)))
-    return list(_growing(size * epochs, longest, workers))
+    ends = [max(1, min(int(size * FIRST_ROUND_SHARE), most or FIRST_ROUND_TOKENS))]
+    while ends[-1] < longest / 2:  # a young model changes fastest
+        ends.append(2 * ends[-1])
+    return [*ends, *_even(ends[-1], total, longest)]
 
 
 def _rounds_per_epoch(workers: int) -> int:
-    import os
-
-    if "RPE" in os.environ:
-        return int(os.environ["RPE"])
-    return 2 if workers == 2 else 4
+    """More workers see less of the round each, and so must meet more often."""
+    return 3 if workers == 2 else 6 if workers <= 4 else 12 if workers <= 16 else 16
 
 
-def _growing(total: int, longest: int, workers: int) -> Iterator[int]:
-    """Rounds start short and double, since at first the model changes fastest."""
-    first = max(1, min(longest // 16, workers * FIRST_TOKENS_PER_WORKER))
-    end = first
-    while end < longest:
-        yield end
-        end *= 2
-    rounds = -(-(total - longest) // longest)
-    yield from (longest + (total - longest) * number // max(rounds, 1) for number in range(rounds + 1))
+def _even(start: int, stop: int, longest: int) -> Iterator[int]:
+    rounds = -(-(stop - start) // longest)
+    return (start + (stop - start) * (number + 1) // rounds for number in range(rounds))

@@ -47,7 +47,7 @@ class SkipGram(Trainer):
         "output",
         "merge",
     )
-    when_unset: ClassVar[dict[str, Any]] = {"window": 5, "rate": 0.05, "output": "w"}
+    when_unset: ClassVar[dict[str, Any]] = {"window": 5, "rate": 0.05, "output": "w+c"}
     unit = "words"
     is_pooled = has_ngrams = False
     old_pace = 0.3
@@ -57,8 +57,8 @@ class SkipGram(Trainer):
         return ["vocabulary"]
 
     def prepare(self, workers: int, origin: Origin | None) -> Checkpoint:
-        settings, data, window = self.settings, self.job.scratch("data"), self.setting("window")
-        layout = Layout(self.vocabulary, settings, self.has_ngrams, self.is_pooled, window, origin, self.old_pace, data)
+        settings, data = self.settings, self.job.scratch("data")
+        layout = Layout(self.vocabulary, settings, self.has_ngrams, origin, self.old_pace, data)
         rows = self.cluster.once(layout.write_tables)
         values = rows * settings.dim
         blocks = min(rows, max(2, -(-values // BLOCK_VALUES)) + 1) // 2 * 2
@@ -102,7 +102,8 @@ class SkipGram(Trainer):
         return passes, Replay(urls, epochs / passes, old_copies / passes, is_new_word, 2 * self.setting("window"))
 
     def run_round(self, checkpoint: Checkpoint, folder: str) -> Checkpoint:
-        settings, plan, workers, model = self.settings, checkpoint.plan, checkpoint.workers, checkpoint.model
+        settings, plan, model = self.settings, checkpoint.plan, checkpoint.model
+        workers = checkpoint.workers if checkpoint.rounds_done else 1
         start, stop = (0, *plan["ends"])[checkpoint.rounds_done : checkpoint.rounds_done + 2]
         work = Round(
             model=model,
@@ -143,11 +144,14 @@ class SkipGram(Trainer):
 
 
 class Cbow(SkipGram):
+    when_unset = SkipGram.when_unset | {"rate": 0.075}
     is_pooled = True
 
 
 class FastText(SkipGram):
     uses = (*SkipGram.uses, "min_ngram", "max_ngram", "buckets")
+    # An unknown word has no context row, so known words go without theirs.
+    when_unset = SkipGram.when_unset | {"output": "w"}
     has_ngrams = True
 
     def write_other_tables(

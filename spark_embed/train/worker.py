@@ -8,7 +8,7 @@ import numpy as np
 
 from spark_embed.cluster.tasks import in_threads
 from spark_embed.kernels.merge import take_changes
-from spark_embed.kernels.random import stream
+from spark_embed.kernels.random import draw_from_alias, stream
 from spark_embed.kernels.simd import aligned_rows
 from spark_embed.kernels.word2vec import Objective, pooled_inputs, train
 from spark_embed.store.arrays import read_part, write_parts
@@ -18,6 +18,7 @@ from spark_embed.train.packing import Packed
 
 TOKENS_PER_READ = 1 << 20
 FINAL_RATE_SHARE = 1e-4
+SAMPLES, SAMPLED_TOKENS = 4096, 100_000
 
 
 class Outcome(NamedTuple):
@@ -88,9 +89,19 @@ class Round:
         return sum(loss for loss, _ in results), sum(predictions for _, predictions in results)
 
     def _curvatures(self, model: np.ndarray, objective: Objective) -> tuple[Curvature, Curvature]:
-        samples, dim = read_part(f"{self.data}/samples.arrow"), objective.dim
-        hidden = pooled_inputs(
-            model, objective.ngram_starts, objective.ngram_rows, len(objective.noise), samples["inputs"]
+        """From vectors drawn as often as they stand on either side of a score."""
+        random, dim = np.random.default_rng([self.seed, self.start]), objective.dim
+        tokens = self.packed.read(self.data, self.start, self.start + SAMPLED_TOKENS)
+        tokens = tokens[tokens >= 0]
+        chances = objective.keep[np.minimum(tokens, len(objective.keep) - 1)]
+        kept = tokens[(random.integers(2**32, size=len(tokens)) <= chances) | (chances == chances.max())]
+        # CBOW's windows come from real text, whose words agree: the mean of random words would be too short.
+        pooled = round(1 / np.mean(0.5 / np.arange(1, objective.window + 1))) if objective.pooled else 1
+        windows = kept.take(random.integers(len(kept), size=(SAMPLES, 1)) + np.arange(min(pooled, 16)), mode="wrap")
+        inputs = pooled_inputs(
+            model, objective.ngram_starts, objective.ngram_rows, len(objective.noise), windows.ravel().astype(np.int64)
         )
-        pooled = hidden[:, :dim].reshape(len(samples["outputs"]), -1, dim).mean(axis=1)
-        return Curvature.of(pooled), Curvature.of(model[samples["outputs"], :dim])
+        # Centres are scored less often than noise words, but their scores are less saturated.
+        noise = draw_from_alias(objective.noise, SAMPLES * 3 // 4, stream(self.seed, self.start))
+        outputs = model[np.concatenate([random.choice(kept, SAMPLES // 4), noise]), :dim]
+        return Curvature.of(inputs[:, :dim].reshape(SAMPLES, -1, dim).mean(axis=1)), Curvature.of(outputs)

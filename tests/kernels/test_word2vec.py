@@ -1,0 +1,134 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from spark_embed.kernels import word2vec
+from spark_embed.kernels.random import alias_table
+from spark_embed.kernels.simd import aligned_rows
+from spark_embed.train.objective import keep_probabilities, noise_probabilities
+
+NOTHING = np.empty(0, np.float32)
+WORDS = 9
+
+
+def objective(dim, window, negatives, noise, pooled=False, keep=(1.0,), ngrams=None):
+    starts = np.cumsum([0, *map(len, ngrams)]) if ngrams else np.empty(0, np.int64)
+    rows = np.array([row for own in ngrams or () for row in own], np.int32)
+    keep = (np.array(keep) * (2**32 - 1)).astype(np.uint32)
+    return word2vec.Objective(dim, window, negatives, pooled, keep, alias_table(noise), starts, rows, NOTHING)
+
+
+def random_model(rows, dim, seed):
+    model = aligned_rows(rows, dim)
+    model[:, :dim] = np.random.default_rng(seed).normal(0, dim**-0.25, (rows, dim))
+    return model
+
+
+def slow_gradient(model, line, input_rows, noise_word, negatives, pooled):
+    """The loss of a line at window 1, and the direction in which one pass should move each row."""
+    gradient, loss = np.zeros(model.shape), 0.0
+    for at, centre in enumerate(line):
+        neighbours = [line[other] for other in (at - 1, at + 1) if 0 <= other < len(line)]
+        for group in [neighbours] if pooled else [[word] for word in neighbours]:
+            hidden = np.mean([model[input_rows(word)].mean(axis=0, dtype=float) for word in group], axis=0)
+            for output, label in [(centre, 1), *[(noise_word, 0)] * negatives * (noise_word != centre)]:
+                chance = 1 / (1 + np.exp(-hidden @ model[output]))
+                loss -= np.log(chance if label else 1 - chance)
+                gradient[output] += (label - chance) * hidden
+                for row in (row for word in group for row in input_rows(word)):
+                    gradient[row] += (label - chance) * model[output]  # undivided, as in word2vec and fastText
+    return loss, gradient
+
+
+@given(
+    line=st.lists(st.integers(0, WORDS - 1), min_size=2, max_size=6),
+    dim=st.sampled_from([1, 7, 16, 100, 301]),
+    negatives=st.sampled_from([1, 5, 6, 15]),
+    method=st.sampled_from(["sgns", "cbow", "fasttext"]),
+    seed=st.integers(0, 99),
+)
+def test_a_pass_follows_the_gradient(line, dim, negatives, method, seed):
+    # All noise is word 0, so that negatives repeat and sometimes equal the centre.
+    ngrams = [[2 * WORDS + (word + n * n) % 4 for n in range(word % 4)] for word in range(WORDS)]
+    ngrams = ngrams if method == "fasttext" else None
+    task = objective(dim, 1, negatives, np.eye(WORDS)[0], method == "cbow", ngrams=ngrams)
+    model, rate = random_model(2 * WORDS + 4, dim, seed), 1e-3 / negatives / dim**0.5
+    before = model.copy()
+    expected_loss, gradient = slow_gradient(
+        before, line, lambda word: [WORDS + word, *(ngrams[word] if ngrams else [])], 0, negatives, method == "cbow"
+    )
+    loss, predictions = word2vec.train(model, np.array(line, np.int32), task, rate, rate, seed, NOTHING)
+    assert predictions == (len(line) if method == "cbow" else 2 * len(line) - 2)
+    assert loss == pytest.approx(expected_loss, rel=3e-3, abs=0.01)
+    np.testing.assert_allclose(model - before, rate * gradient, atol=5e-3 * rate * np.abs(gradient).max() + 3e-6)
+    assert not model[:, dim:].any()
+
+
+def test_steps_are_exact_at_a_large_rate():
+    """The two steps of a two-word line share only the noise word, so they can be followed one by one."""
+    model, rate = random_model(2 * WORDS, 100, 0), 0.3
+    expected = model.astype(float)
+    for centre, context in ((1, 2), (2, 1)):
+        hidden, outputs = expected[WORDS + context].copy(), [centre, 0, 0, 0, 0, 0]
+        errors = rate * (np.eye(6)[0] - 1 / (1 + np.exp(-expected[outputs] @ hidden)))
+        expected[WORDS + context] += errors @ expected[outputs]
+        np.add.at(expected, outputs, np.outer(errors, hidden))
+    word2vec.train(model, np.array([1, 2], np.int32), objective(100, 1, 5, np.eye(WORDS)[0]), rate, rate, 1, NOTHING)
+    np.testing.assert_allclose(model, expected, atol=1e-5)
+
+
+def scores_per_row(tokens, task):
+    updates = np.zeros(2 * WORDS, np.float32)
+    model = aligned_rows(2 * WORDS, task.dim)
+    return word2vec.train(model, np.array(tokens, np.int32), task, 0.0, 0.0, 3, updates)[1], updates
+
+
+def test_noise_follows_the_counts():
+    assert noise_probabilities(np.array([0.99, 0.01])) == pytest.approx([0.97, 0.03], abs=0.001)
+    noise = noise_probabilities(np.array([0, 0, 3e9, 1.5e9, 4e8, 9e7, 1e7, 0, 0]))
+    drawn = scores_per_row([0, 1, -1] * 20_000, objective(4, 1, 5, noise))[1][2:WORDS]
+    assert drawn / drawn.sum() == pytest.approx(noise[2:], abs=0.003)
+
+
+def test_subsampling():
+    shares = np.array([0.0026, 0.00746, 1 - 0.0026 - 0.00746])
+    assert keep_probabilities(shares, 0.001) == pytest.approx([1, 0.5, 0.033], abs=0.002)
+    kept = scores_per_row([0, 1, 2, 3] * 20_000, objective(4, 1, 1, np.ones(WORDS), keep=(0.1, 0.5, 1)))[1][WORDS:]
+    assert kept[:4] / kept[3] == pytest.approx([0.1, 0.5, 1, 1], abs=0.01)
+
+
+def test_the_radius_is_uniform_and_stops_at_line_ends():
+    task = objective(4, 5, 1, np.ones(WORDS))
+    assert scores_per_row([1] * 50_000, task)[0] / 50_000 == pytest.approx(6, rel=0.01)
+    assert scores_per_row([1, 2, -1, 3, -3] * 100, task)[0] == 200
+
+
+@pytest.mark.parametrize("features", ["+avx,+avx2,+fma", "+sse2"])
+def test_narrower_vector_units(features):
+    from llvmlite.binding import get_host_cpu_features
+
+    if not all(get_host_cpu_features().get(name[1:]) for name in features.split(",")):
+        pytest.skip(f"this CPU lacks {features}")
+    tests = [__file__, os.path.join(os.path.dirname(__file__), "test_glove.py")]
+    done = subprocess.run(
+        [
+            sys.executable,
+            "-m",
+            "pytest",
+            "-q",
+            "-p",
+            "no:cacheprovider",
+            *tests,
+            "-k",
+            "gradient or exact or reference",
+        ],
+        env=os.environ | {"NUMBA_CPU_NAME": "x86-64", "NUMBA_CPU_FEATURES": features},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout

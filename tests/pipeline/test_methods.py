@@ -1,0 +1,194 @@
+"""One suite for all five methods."""
+
+import itertools
+import math
+
+import numpy as np
+import pytest
+from scipy.sparse import coo_matrix
+from scipy.sparse.linalg import svds
+
+import spark_embed
+from spark_embed import SparkEmbedError, Store, WordVectors
+from spark_embed.store.writer import Writer
+from spark_embed.train.methods import METHODS
+from tests.corpora import matrix, rows, topic_lines, topic_purity, write_shards, zipf_lines
+
+every_method = pytest.mark.parametrize("method", METHODS)
+word2vec = pytest.mark.parametrize("method", ["sgns", "cbow", "fasttext"])
+
+
+@every_method
+@pytest.mark.parametrize("workers", [1, 3])
+def test_neighbours_share_a_topic(run, store, topics, method, workers):
+    run(topics, method=method, workers=workers, threads=2)
+    assert topic_purity(store) > 0.98
+    assert rows(store, f"vectors/{method}", "id", "word", "count") == rows(store, "vocabulary", "id", "word", "count")
+    losses = [loss for (loss,) in rows(store, f"loss/{method}", "loss")]
+    assert 0 <= losses[-1] <= losses[0]
+
+
+@every_method
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_resumed_run_gives_the_same_bits(run, store, topics, tmp_path, monkeypatch, method, workers):
+    options = {"method": method, "round_tokens": 5000 if workers == 1 else None, "epochs": 3, "svd_tolerance": 1e-4}
+    run(topics, tmp_path / "unbroken", workers=workers, **options)
+    calls, remember = itertools.count(1), Writer.remember
+
+    def interrupted(*arguments):
+        if next(calls) == 3:  # with that round's files written, but not its checkpoint
+            raise KeyboardInterrupt
+        remember(*arguments)
+
+    monkeypatch.setattr(Writer, "remember", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        run(topics, workers=workers, **options)
+    record = run(topics, workers=7, dim=16, sample=0, **options)
+    rounds = Store(store).artifact(f"vectors/{method}").facts["rounds"]
+    assert next(calls) - 4 == rounds - 2
+    assert list(record.plan) == [f"vectors/{method}"]
+    assert matrix(store).tobytes() == matrix(tmp_path / "unbroken").tobytes()
+
+
+def test_glove_gives_the_same_bits_for_any_workers_and_threads(run, tmp_path, topics):
+    for workers, threads in ((1, 1), (1, 2), (4, 2)):
+        run(topics, tmp_path / f"{workers}-{threads}", method="glove", workers=workers, threads=threads)
+    assert len({matrix(tmp_path / name).tobytes() for name in ("1-1", "1-2", "4-2")}) == 1
+
+
+def test_the_seed_and_the_output_matter(run, tmp_path, topics):
+    for name, options in {"a": {}, "b": {"seed": 2}, "c": {"output": "w"}, "d": {"output": "w+c"}}.items():
+        run(topics, tmp_path / name, **options)
+    assert len({matrix(tmp_path / name).tobytes() for name in "abcd"}) == 3
+
+
+@word2vec
+def test_many_workers_do_not_diverge(run, tmp_path, topics, method):
+    norms = []
+    for workers in (1, 40):
+        run(
+            topics, out := tmp_path / str(workers), method=method, workers=workers, epochs=20 if method == "sgns" else 4
+        )
+        norms.append(np.median(WordVectors.of(out).norms))
+    assert topic_purity(out) > 0.98
+    assert 1 / 3 < norms[1] / norms[0] < 3
+
+
+def test_the_merge_learns_what_the_plain_mean_does_not(run, tmp_path):
+    corpus = write_shards(
+        tmp_path / "corpus", topic_lines(6000, topics=[f"t{a}{b}" for a in "abcdefghij" for b in "abcdefghij"])
+    )
+    for merge in ("curvature", "mean"):
+        run(corpus, tmp_path / merge, workers=32, merge=merge, epochs=2, round_tokens=400)
+    loss = {merge: rows(tmp_path / merge, "loss/sgns", "loss")[-1][0] for merge in ("curvature", "mean")}
+    assert loss["curvature"] < 0.8 * loss["mean"]
+
+
+@pytest.mark.parametrize("workers", [1, 16])
+def test_loss_is_the_mean_per_pair(run, store, tmp_path, workers):
+    corpus = write_shards(tmp_path / "corpus", topic_lines(2000, words=250))
+    run(corpus, workers=workers, rate=1e-9, negatives=7, epochs=1)
+    assert [loss for (loss,) in rows(store, "loss/sgns", "loss")][-1] == pytest.approx(8 * math.log(2), rel=0.005)
+
+
+@pytest.mark.parametrize("method", ["sgns", "cbow", "glove"])
+def test_divergence_names_the_rate_and_keeps_the_old_model(run, store, topics, method):
+    run(topics, method=method)
+    before = matrix(store).copy()
+    with pytest.raises(SparkEmbedError, match="diverged at learning rate 50"):
+        run(topics, rate=50)
+    assert np.array_equal(matrix(store), before)
+    assert run(topics).outcome == "unchanged"
+
+
+def test_one_long_line_is_trained_to_its_end(run, store, tmp_path):
+    line = " ".join(word for topic in ("cat", "ship", "star") for word in topic_lines(700, topics=[topic]))
+    run(write_shards(tmp_path / "corpus", [line]), workers=2)
+    assert topic_purity(store) > 0.98
+
+
+def test_fasttext_knows_unseen_words(run, store, topics):
+    run(topics, method="fasttext")
+    assert topic_purity(store, words=["ship99", "rock77"]) == 1
+    assert WordVectors.of(store).vector("") is None
+
+
+@pytest.mark.parametrize(
+    ("lines", "cause"),
+    [
+        ([], "corpus is empty"),
+        (["", " "], "corpus is empty"),
+        (["a b c"], "lower --min-count"),
+        (["a"] * 9, "running text"),
+    ],
+)
+@pytest.mark.parametrize("method", ["sgns", "glove"])
+def test_an_empty_corpus_names_its_cause(run, store, tmp_path, lines, cause, method):
+    with pytest.raises(SparkEmbedError, match=cause):
+        run(write_shards(tmp_path / "corpus", lines), method=method)
+    with pytest.raises(SparkEmbedError, match="no published version"):
+        Store(store)
+
+
+def test_too_large_a_model_is_refused(run, store, tmp_path, monkeypatch):
+    monkeypatch.setattr("spark_embed.cluster.executors._memory", lambda: (400 << 20, 0, 0))
+    corpus = write_shards(tmp_path / "corpus", topic_lines(2000, words=5000))
+    with pytest.raises(SparkEmbedError, match=r"needs [\d,]+ bytes per worker.*--dim"):
+        run(corpus, dim=2000, min_count=1)
+
+
+def sparse_table(store, table, *columns):
+    row, column, value = (np.array(values) for values in zip(*rows(store, table, *columns), strict=True))
+    return coo_matrix((value, (np.unique(row, return_inverse=True)[1] if table == "tfidf" else row, column)))
+
+
+@pytest.mark.parametrize("kind", ["raw", "log", "ppmi", "tfidf"])
+def test_svd_is_the_least_squares_optimum(run, store, tmp_path, kind):
+    corpus = write_shards(tmp_path / "corpus", zipf_lines(1500))
+    run(
+        corpus,
+        method="svd",
+        tables="ppmi",
+        svd_matrix=kind,
+        svd_exponent=1,
+        svd_tolerance=1e-5,
+        dim=8,
+        workers=3,
+        sides="left",
+    )
+    if kind == "tfidf":
+        dense = sparse_table(store, "tfidf", "doc_id", "word_id", "tfidf").toarray().T
+    else:
+        dense = sparse_table(store, "ppmi" if kind == "ppmi" else "cooccurrence").toarray()
+        dense = np.log1p(dense) if kind == "log" else dense
+    values = np.linalg.svd(dense, compute_uv=False)
+    assert Store(store).artifact("vectors/svd").facts["singular_values"] == pytest.approx(values[:8], rel=1e-3)
+    assert np.linalg.norm(matrix(store), axis=0) == pytest.approx(values[:8], rel=1e-3)
+    left = np.linalg.qr(matrix(store).astype(float))[0]
+    assert np.linalg.norm(dense - left @ (left.T @ dense)) == pytest.approx(np.linalg.norm(values[8:]), rel=1e-3)
+
+
+def test_svd_of_70000_words_matches_scipy(run, store, tmp_path):
+    random = np.random.default_rng(0)
+    ids = np.concatenate([np.arange(70_000), random.zipf(1.2, 330_000) % 70_000])
+    lines = (" ".join(f"w{word}" for word in line) for line in random.permutation(ids).reshape(-1, 20))
+    run(write_shards(tmp_path / "corpus", lines), method="svd", svd_matrix="log", dim=20, min_count=1, window=2)
+    expected = svds(sparse_table(store, "cooccurrence").tocsr().log1p(), 20, return_singular_vectors=False)[::-1]
+    assert len(matrix(store)) == 70_000
+    assert Store(store).artifact("vectors/svd").facts["singular_values"] == pytest.approx(expected, rel=0.01)
+
+
+@every_method
+def test_more_dimensions_than_words(run, store, tmp_path, method):
+    run(write_shards(tmp_path / "corpus", ["a b c", "a c", "b b"] * 9), method=method, dim=33, workers=2, epochs=1)
+    assert matrix(store).shape == (3, 33)
+    assert np.isfinite(matrix(store)).all()
+
+
+def test_train_needs_no_input(count, spark, store, topics):
+    count(topics, tables="vocabulary")
+    for shard in topics.iterdir():
+        shard.unlink()
+    record = spark_embed.train_store(store, spark=spark, method="cbow", dim=16, sample=0, quiet=True)
+    assert list(record.plan) == ["vectors/cbow"]
+    assert topic_purity(store) > 0.98

@@ -1,0 +1,274 @@
+import json
+import os
+import shutil
+from datetime import UTC, datetime, timedelta
+
+import duckdb
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+
+import spark_embed
+from spark_embed import SparkEmbedError, Store, WordVectors
+from spark_embed.counts import corpus as corpus_step
+from spark_embed.pipeline import update
+from spark_embed.train.methods import METHODS
+from tests.corpora import cells, matrix, rows, topic_lines, topic_purity, write_shards, zipf_lines
+
+
+def count_tables(store):
+    return rows(store, "vocabulary"), sorted(rows(store, "documents")), sorted(rows(store, "tfidf")), cells(store)
+
+
+def median_cosine(before, after):
+    words = before.words.to_pylist()
+    return np.median(np.sum(before.unit_rows(before.ids(words)) * after.unit_rows(after.ids(words)), axis=1))
+
+
+def records(store):
+    return [json.loads(path.read_text()) for path in sorted((store / "runs").iterdir())]
+
+
+def test_count_tables_equal_a_rebuild(count, store, tmp_path):
+    corpus = write_shards(
+        tmp_path / "corpus", *(zipf_lines(60, seed) for seed in range(4)), ["rising falling"] * 2, ["falling"] * 2
+    )
+    count(corpus, min_count=3)
+    ids = dict(rows(store, "documents", "source", "doc_id"))
+    (corpus / "part-05.txt").unlink()
+    write_shards(corpus, zipf_lines(70, 9), first=1)
+    write_shards(corpus, ["rising new"], first=6)
+    assert count(corpus, min_count=3).plan["corpus"] == "1 shard(s) added, 1 shard(s) changed, 1 shard(s) removed"
+    count(corpus, tmp_path / "rebuilt", min_count=3)
+    assert count_tables(store) == count_tables(tmp_path / "rebuilt")
+    assert {("rising", "new"), ("falling", "dropped")} <= set(rows(store, "changes", "word", "change"))
+    assert all(
+        ids[source] == doc_id for source, doc_id in rows(store, "documents", "source", "doc_id") if "-02" in source
+    )
+
+
+def test_only_new_shards_are_read(count, store, topics):
+    count(topics)
+    old = topics / "part-00.txt"
+    stamp = old.stat()
+    old.write_bytes(b"\xff" * stamp.st_size)  # would be refused, if it were read
+    os.utime(old, ns=(stamp.st_atime_ns, stamp.st_mtime_ns))
+    count(write_shards(topics, ["one more"], first=2))
+    assert len(rows(store, "documents")) == 1601
+
+
+def test_settings_redo_only_what_they_affect(run, store, topics):
+    run(topics, method="sgns,glove", tables="tfidf")
+    assert run(topics, workers=3, threads=2).outcome == "unchanged"
+    assert run(topics, x_max=20, dry_run=True).plan == {"vectors/glove": "--x-max changed"}
+    assert Store(store).number == 1
+    assert run(topics, negatives=3).plan == {"vectors/sgns": "--negatives changed"}
+    assert run(topics, window=5).plan.keys() == {"cooccurrence", "vectors/glove"}
+    assert run(topics).outcome == "unchanged"
+    assert (Store(store).settings.negatives, Store(store).methods) == (3, ["sgns", "glove"])
+    os.utime(topics / "part-00.txt", (0, 0))
+    assert run(topics).plan.keys() == {"corpus", "documents", "tfidf"}
+
+
+def test_only_drop_removes_a_table(run, count, store, topics):
+    run(topics, method="glove,cbow")
+    with pytest.raises(SparkEmbedError, match="which vectors/glove is made from"):
+        run(topics, drop="cooccurrence")
+    run(topics, drop="glove")
+    assert Store(store).methods == ["cbow"]
+    assert "cooccurrence" in Store(store).tables
+    with pytest.raises(SparkEmbedError, match="would leave vectors/cbow behind"):
+        count(write_shards(topics, ["more text"], first=2))
+
+
+def test_a_flag_beats_the_config_file_which_beats_the_store(run, store, topics, tmp_path):
+    run(topics, negatives=2, window=2, seed=2)
+    (config := tmp_path / "embed.toml").write_bytes(b"\xef\xbb\xbfwindow = 3\r\nseed = 3\r\nmin-count = 2\r\n")
+    run(topics, config=config, seed=4)
+    settings = Store(store).settings
+    assert (settings.negatives, settings.window, settings.seed, settings.min_count) == (2, 3, 4, 2)
+
+
+def test_append_keeps_shards_whose_files_are_gone(count, store, tmp_path):
+    for day in (1, 2, 3):
+        count(folder := write_shards(tmp_path / f"dt={day}", [f"day{day} text"] * 10**day), append=True)
+        shutil.rmtree(folder)
+    write_shards(latest := tmp_path / "dt=4", ["day4"], ["unwanted"])
+    count(latest, append=True, exclude="dt=1,part-01.txt")
+    assert dict(rows(store, "vocabulary", "word", "count")) == {"text": 1100, "day2": 100, "day3": 1000, "day4": 1}
+    with pytest.raises(SparkEmbedError, match=r"dt=2/part-00.txt to be read again"):
+        count(latest, append=True, keep_case=True)
+
+
+def test_a_shard_that_changes_after_listing_is_caught(count, topics, monkeypatch):
+    def grow_then_read(job, changes):
+        write_shards(topics, ["late text"])
+        return corpus_step.make_corpus(job, changes)
+
+    monkeypatch.setattr(update, "make_corpus", grow_then_read)
+    with pytest.raises(SparkEmbedError, match=r"part-00.txt changed while it was being read"):
+        count(topics)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_refresh_learns_new_words_and_keeps_old_ones(run, store, topics, method):
+    run(topics, method=method, epochs=15, dim=8)
+    before = WordVectors.of(store)
+    write_shards(topics, topic_lines(250, 2, ["cat"], words=45), first=2)
+    run(topics, workers=2)
+    assert Store(store).artifact(f"vectors/{method}").facts["warm"]
+    assert topic_purity(store, words=[f"cat{number}" for number in range(25, 45)]) > 0.95
+    assert topic_purity(store) > 0.98
+    assert median_cosine(before, WordVectors.of(store)) > 0.9
+    moved = [row for row in rows(store, "changes") if row[1] == "moved"]
+    assert [row[4] for row in moved] == sorted(row[4] for row in moved)
+    assert moved[0][5] == [near.word for near in before.similar(moved[0][0], 5)]
+    write_shards(topics, topic_lines(50, 3), first=3)
+    assert run(topics).outcome == "published"  # no new words
+
+
+@pytest.mark.parametrize("method", ["sgns", "fasttext", "glove"])
+def test_a_rebuild_is_aligned(run, store, topics, tmp_path, method):
+    run(topics, method=method)
+    before = WordVectors.of(store)
+    run(topics, from_scratch=True, seed=5)
+    run(topics, tmp_path / "apart", method=method, seed=5)
+    assert (
+        median_cosine(before, WordVectors.of(store)) > 0.9 > median_cosine(before, WordVectors.of(tmp_path / "apart"))
+    )
+    if method == "fasttext":
+        assert topic_purity(store, words=["ship99"]) == 1
+
+
+@pytest.mark.parametrize("method", ["sgns", "fasttext", "glove"])
+def test_imported_vectors_are_a_starting_point(run, store, topics, tmp_path, method):
+    words, vectors = ["cat1", "ship2", "other"], 2 * np.eye(3, 16)
+    (file := tmp_path / "given.txt").write_text(
+        "".join(f"{w} {' '.join(map(str, v))}\n" for w, v in zip(words, vectors, strict=True))
+    )
+    spark_embed.import_vectors(file, store)
+    run(topics, method=method, dim=16, rate=1e-9, epochs=1)
+    run(topics, tmp_path / "second", method=method, rate=1e-9, epochs=1, init_from=str(store))
+    for trained in (store, tmp_path / "second"):
+        assert WordVectors.of(trained, method).vector("ship2") == pytest.approx(
+            vectors[1], abs=0.1, rel=1.5 * (trained != store)
+        )
+    assert set(Store(store).methods) == {method, "imported"}
+
+
+def test_removing_rebuilding_and_pruning_erases_a_shard(run, store, topics):
+    def holders():
+        found = []
+        for path in filter(os.path.isfile, store.rglob("*")):
+            content = str(pq.read_table(path).to_pydict()).encode() if path.suffix == ".parquet" else path.read_bytes()
+            found += [path] * (b"canary" in content)
+        return found
+
+    run(write_shards(topics, ["canary cat1 cat2"] * 20, first=2), method="fasttext,svd", tables="tfidf", phrases=True)
+    assert holders()
+    (topics / "part-02.txt").unlink()
+    run(topics, from_scratch=True)
+    assert spark_embed.prune(store, keep_versions=1) == [1]
+    assert holders() == []
+    assert topic_purity(store) > 0.98
+
+
+def test_versions_rollback_and_views(run, store, topics):
+    def viewed():
+        connection = duckdb.connect().execute((store / "views.sql").read_text())
+        return connection.sql(
+            "SELECT count(*) FROM cooccurrence WHERE word = 'moon1' AND context = 'moon2'"
+        ).fetchone()[0]
+
+    run(topics, tables="cooccurrence,tfidf")
+    first = Store(store)
+    before = matrix(store).copy()
+    run(write_shards(topics, topic_lines(100, topics=["moon"]), first=2))
+    assert np.array_equal(matrix(first), before)
+    assert viewed() == 1
+    assert spark_embed.rollback(store).number == 1
+    assert viewed() == 0
+    with pytest.raises(SparkEmbedError, match="rolled back to version 1; run with --force"):
+        run(topics)
+    assert np.array_equal(matrix(store), before)
+    assert run(topics, force=True).version == 3
+    assert run(topics).outcome == "unchanged"
+    assert "moon1" in WordVectors.of(Store(store, 2))
+
+
+def test_three_versions_and_seven_days_are_kept(count, store, topics, monkeypatch):
+    for min_count in range(1, 6):
+        count(topics, tables="vocabulary", min_count=min_count)
+    assert spark_embed.prune(store) == []
+
+    class NextWeek(datetime):
+        @classmethod
+        def now(cls, zone):
+            return datetime.now(UTC) + timedelta(days=7, minutes=1)
+
+    monkeypatch.setattr("spark_embed.store.cleaning.datetime", NextWeek)
+    gone = Store(store, 1).path("vocabulary")
+    assert spark_embed.prune(store) == [1, 2]
+    assert not os.path.exists(gone)
+    assert all(len(Store(store, 3).read(table)) in (0, 100) for table in Store(store, 3).tables)
+
+
+def test_views_in_the_catalog(run, spark, topics, tmp_path):
+    spark.sql(f"CREATE DATABASE embeddings LOCATION '{tmp_path}/warehouse'")
+    run(topics, store := tmp_path / "it's a [store]", tables="tfidf", catalog="embeddings")
+    run(write_shards(topics, ["moon rock1"] * 9, first=2), store)
+    assert spark.sql("SELECT * FROM embeddings.tfidf WHERE word = 'moon'").count() == 9
+    assert spark.table("embeddings.vectors_sgns").count() == 101
+    assert duckdb.connect().execute((store / "views.sql").read_text()).sql("FROM vectors_sgns").shape == (101, 4)
+    run(topics, store, drop="tfidf")
+    assert not spark.catalog.tableExists("embeddings.tfidf")
+
+
+def test_the_gate_stops_a_large_removal_before_training(run, store, topics):
+    run(topics)
+    (topics / "part-00.txt").rename(topics / "moved.txt")
+    assert run(topics).plan.keys() == {"corpus"}
+    (topics / "part-01.txt").unlink()
+    write_shards(topics, topic_lines(3000, 5), first=2)
+    with pytest.raises(SparkEmbedError, match=r"remove 9,600 of the store's 19,200 tokens .*--append"):
+        run(topics)
+    assert (records(store)[-1]["outcome"], list(records(store)[-1]["step_seconds"])) == ("held back", ["corpus"])
+    assert Store(store).number == 2
+    assert run(topics, force=True).version == 3
+
+
+def test_the_gate_holds_back_worse_vectors_until_forced(run, store, topics):
+    run(topics)
+    with pytest.raises(SparkEmbedError, match=r"context score of sgns fell .* --force"):
+        run(topics, rate=1e-9)
+    assert Store(store).number == 1
+    forced = run(topics, rate=1e-9, force=True)
+    assert (forced.version, forced.plan) == (2, {})
+
+
+def test_the_gate_scores_evaluation_files(run, store, topics, tmp_path):
+    pairs = [f"cat{n} cat{n + 1} 9\ncat{n} ship{n} 1\n" for n in range(20)]
+    (ratings := tmp_path / "pairs.txt").write_text("".join(pairs))
+    run(topics, eval_files=ratings)
+    random = np.random.default_rng(0)
+    muddle = [f"cat{n} ship{n} star{n} " * 4 for n in random.integers(0, 25, 6000)]
+    with pytest.raises(SparkEmbedError, match="score on the evaluation files of sgns fell"):
+        run(write_shards(topics, muddle, first=2), max_quality_drop=0.99)
+
+
+def test_every_run_leaves_a_record(run, store, topics, tmp_path):
+    run(topics)
+    run(topics)
+    for options in ({"inputs": tmp_path / "absent"}, {"inputs": topics, "dim": 0}):
+        with pytest.raises(SparkEmbedError):
+            run(**options)
+    assert [record["outcome"] for record in records(store)] == ["published", "unchanged", "failed", "failed"]
+    assert "absent" in records(store)[2]["error"]
+
+
+def test_a_store_can_move_and_lie_inside_its_input(run, store, topics):
+    run(topics)
+    store.rename(moved := topics / "store")
+    write_shards(topics, topic_lines(50, 7), first=2)
+    assert run(topics, moved).plan["corpus"] == "1 shard(s) added"
+    assert topic_purity(moved) > 0.98
