@@ -7,6 +7,7 @@ import mmap
 import os
 import uuid
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import IO
 
 import fsspec
@@ -16,6 +17,7 @@ from spark_embed.errors import SparkEmbedError
 
 TEMPORARY_PREFIX = ".writing-"
 READ_AHEAD_BYTES = 8 << 20
+TAIL_BYTES = 64 << 10
 
 # Settings by protocol, such as S3's endpoint and keys. They stay in memory: URLs are all that is stored.
 client_settings: dict[str, dict[str, str]] = {}
@@ -101,14 +103,49 @@ def reading(url: str, *, read_ahead: bool = True) -> IO[bytes]:
 
 def read(url: str, start: int = 0, stop: int | None = None) -> memoryview:
     """A file's bytes, or a range of them. Local files are mapped, not copied."""
-    if not is_local(url):
+    if is_s3(url):
         fs, path = locate(url)
         # An empty object has no range, not even one from 0.
         return memoryview(b"" if start == stop else fs.cat_file(path, start=start or None, end=stop))
-    with open(url, "rb") as file:
+    with reading(url, read_ahead=False) as file:
+        if not is_local(url):  # on HDFS, fsspec's cat_file fails for a range from 0
+            file.seek(start)
+            return memoryview(file.read() if stop is None else file.read(stop - start))
         if not os.fstat(file.fileno()).st_size:
             return memoryview(b"")
         return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))[start:stop]
+
+
+class FixedFile(io.RawIOBase):
+    """A remote file that never changes. Its end, which holds an Arrow file's index, is fetched once per process."""
+
+    def __init__(self, url: str) -> None:
+        self._url, self._at = url, 0
+        self._size, self._tail = _size_and_tail(url)
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._at = offset + (0, self._at, self._size)[whence]
+        return self._at
+
+    def read(self, size: int = -1) -> bytes:
+        start, tail_start = self._at, self._size - len(self._tail)
+        stop = self._at = self._size if size < 0 else min(start + size, self._size)
+        if start < tail_start:
+            return bytes(read(self._url, start, stop))
+        return self._tail[start - tail_start : stop - tail_start]
+
+
+@lru_cache(maxsize=1024)
+def _size_and_tail(url: str) -> tuple[int, bytes]:
+    fs, path = locate(url)
+    size = fs.size(path)
+    return size, bytes(read(url, max(0, size - TAIL_BYTES), size))
 
 
 @contextlib.contextmanager

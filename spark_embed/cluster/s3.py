@@ -11,6 +11,7 @@ from typing import Any
 
 from aiobotocore.session import AioSession
 from botocore import exceptions
+from fsspec.asyn import sync_wrapper
 from s3fs import S3FileSystem
 
 from spark_embed.cluster.s3a import ATTEMPTS, s3_options
@@ -49,6 +50,8 @@ class Bucket(S3FileSystem):
                 # The server's own words may quote the access key.
                 raise clearer from None
             raise
+
+    call_s3 = sync_wrapper(_call_s3)  # s3fs binds this name to its own method
 
     def _explained(self, error: Exception, request: Mapping[str, Any]) -> StorageError | None:
         bucket, server = f"s3://{request.get('Bucket')}", self.endpoint_url or "Amazon S3"

@@ -195,7 +195,8 @@ def task_failures(conf: Mapping[str, str]) -> Iterator[None]:
         ours = [message for kind, message in found if kind in ("SparkEmbedError", "StorageError", "AccessError")]
         if ours:
             raise SparkEmbedError(ours[0]) from None
-        cause = ": ".join(found[-1]) if found else " ".join(text.strip().splitlines()[:2])
+        first_line = str(getattr(error, "java_exception", text)).strip().partition("\n")[0]
+        cause = ": ".join(found[-1]) if found else first_line.removeprefix("org.apache.spark.SparkException: ")
         if "ModuleNotFoundError" in text:
             cause = next((message for kind, message in found if kind == "ModuleNotFoundError"), cause)
             raise SparkEmbedError(

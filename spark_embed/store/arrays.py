@@ -37,7 +37,7 @@ def write_parts(url: str, parts: Iterable[Part]) -> None:
 
 def read_parts(url: str, indices: Iterable[int]) -> Iterator[Part]:
     """Some parts of a file. Their arrays are read-only."""
-    with pa.memory_map(url) if files.is_local(url) else files.reading(url, read_ahead=False) as file:
+    with pa.memory_map(url) if files.is_local(url) else pa.PythonFile(files.FixedFile(url), "r") as file:
         reader = pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(use_threads=False))
         for index in indices:
             batch = reader.get_batch(index)

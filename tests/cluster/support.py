@@ -1,0 +1,95 @@
+"""Small corpora, and processes that the tests start and end."""
+
+import contextlib
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+
+from spark_embed import Store
+
+ROOT = Path(__file__).resolve().parents[2]
+BIN = Path(sys.executable).parent
+METHODS = ["sgns", "cbow", "fasttext", "glove", "svd"]
+SMALL = {"dim": 16, "epochs": 2, "sample": 0, "buckets": 2000}
+PATIENCE = 300
+
+
+def flags(**options):
+    return [part for name, value in options.items() for part in (f"--{name.replace('_', '-')}", str(value))]
+
+
+def text(seed, lines=1500):
+    """Each line draws its words from one of four topics, named by their first letter."""
+    random = np.random.default_rng(seed)
+    return "".join(" ".join(f"{'abcd'[n % 4]}w{i}" for i in random.integers(25, size=12)) + "\n" for n in range(lines))
+
+
+def vectors(store, method="sgns"):
+    column = Store(store).read(f"vectors/{method}")["vector"].combine_chunks()
+    return column.flatten().to_numpy().reshape(len(column), -1)
+
+
+def assert_finds_topics(store, method):
+    rows, topics = vectors(store, method), Store(store).read(f"vectors/{method}")["word"].to_pylist()
+    unit = rows / np.linalg.norm(rows, axis=1, keepdims=True)
+    nearest = (unit @ unit.T - 2 * np.eye(len(unit))).argmax(axis=1)
+    assert np.mean([topics[a][0] == topics[b][0] for a, b in enumerate(nearest)]) > 0.9, method
+
+
+def free_ports(count):
+    with contextlib.ExitStack() as stack:
+        return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def wait_for(condition, process=None):
+    deadline = time.monotonic() + PATIENCE
+    while not (found := condition()):
+        assert not process or process.poll() is None, process.output
+        assert time.monotonic() < deadline, process and process.output
+        time.sleep(0.02)
+    return found
+
+
+class Process(subprocess.Popen):
+    """Runs in a group of its own, which ends with the `with` block."""
+
+    def __init__(self, command, log, **environment):
+        self.log = log
+        env = {name: str(value) for name, value in (os.environ | environment).items() if value is not None}
+        with open(log, "wb") as file:
+            super().__init__(
+                list(map(str, command)), stdout=file, stderr=file, env=env, cwd=log.parent, start_new_session=True
+            )
+
+    @property
+    def output(self):
+        return self.log.read_text(errors="replace")
+
+    def finish(self, code=0):
+        with self:
+            assert self.wait(PATIENCE) == code, self.output
+        return self.output
+
+    def kill(self):
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self.pid, signal.SIGKILL)
+        self.wait()
+
+    def __exit__(self, *failure):
+        self.kill()
+
+
+def command(folder, *arguments, **environment):
+    log = folder / f"command-{time.monotonic_ns()}.log"
+    return Process([sys.executable, "-m", "spark_embed", *arguments], log, **environment)

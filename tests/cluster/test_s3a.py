@@ -1,0 +1,60 @@
+"""The translation of fs.s3a.* settings. Nothing here opens a connection."""
+
+import re
+
+import pytest
+
+from spark_embed import SparkEmbedError
+from spark_embed.cluster.s3a import s3_options, settings_in
+
+KEYS = {"access.key": "dummy-key", "secret.key": "dummy-secret"}
+PROVIDER = "aws.credentials.provider"
+
+
+def options(given, bucket="mine", **variables):
+    conf = {f"spark.hadoop.fs.s3a.{name}": value for name, value in given.items()}
+    return s3_options(settings_in(conf) | variables, bucket)
+
+
+def test_a_buckets_own_settings_win():
+    given = KEYS | {"endpoint": "localhost:1", "bucket.mine.endpoint": "localhost:2", "bucket.other.proxy.host": "x"}
+    assert options(given)["endpoint_url"] == "https://localhost:2"
+    assert options(given | {"connection.ssl.enabled": "FALSE"}, "third")["endpoint_url"] == "http://localhost:1"
+    assert options({"path.style.access": "true"})["config_kwargs"]["s3"] == {"addressing_style": "path"}
+
+
+def test_keys_are_never_mixed_between_sources(monkeypatch):
+    monkeypatch.setenv("AWS_SESSION_TOKEN", "the executor's")
+    driver = {"AWS_ACCESS_KEY_ID": "driver-key", "AWS_SECRET_ACCESS_KEY": "driver-secret"}
+    assert (options({}, **driver)["key"], options({}, **driver).get("token")) == ("driver-key", None)
+    assert (options(KEYS, **driver)["key"], options(KEYS, **driver).get("token")) == ("dummy-key", None)
+    assert options(KEYS | {PROVIDER: "a.EnvironmentVariableCredentialsProvider"}, **driver)["key"] == "driver-key"
+
+
+def test_providers_are_tried_in_order():
+    chain = "a.TemporaryAWSCredentialsProvider,\n a.auth.IAMInstanceCredentialsProvider"
+    assert options({PROVIDER: chain})["credential_sources"] == ["container-role", "iam-role"]
+    assert options(KEYS | {PROVIDER: chain, "session.token": "dummy-token"})["token"] == "dummy-token"
+    assert options(KEYS | {PROVIDER: "a.AnonymousAWSCredentialsProvider"})["anon"]
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("assumed.role.arn", "dummy"),
+        ("bucket.mine.assumed.role.arn", "dummy"),
+        (PROVIDER, "org.apache.hadoop.fs.s3a.auth.AssumedRoleCredentialProvider"),
+        (PROVIDER, "org.apache.hadoop.fs.s3a.SimpleAWSCredentialsProvider"),
+        ("encryption.algorithm", "CSE-KMS"),
+        ("server-side-encryption-algorithm", "SSE-C"),
+        ("security.credential.provider.path", "jceks://file/dummy"),
+        ("proxy.host", "dummy"),
+        ("secret.key", "dummy"),
+        ("secret.key", "${dummy}"),
+        ("path.style.access", "dummy"),
+    ],
+)
+def test_what_cannot_be_followed_is_refused_by_name(name, value):
+    with pytest.raises(SparkEmbedError, match=re.escape(f"fs.s3a.{name}")) as refusal:
+        options({name: value})
+    assert "dummy" not in str(refusal.value)

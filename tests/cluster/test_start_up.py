@@ -1,0 +1,73 @@
+"""What our command says when Spark starts or cannot, and the checks before the work."""
+
+import shutil
+from types import SimpleNamespace
+
+import pytest
+
+from spark_embed import SparkEmbedError
+from spark_embed.cluster.executors import check_access, check_memory
+from spark_embed.cluster.tasks import Cluster
+from tests.cluster.support import command, free_ports
+
+
+def only_line(folder, source, *options, **environment):
+    run = command(folder, "count", source, "--out", folder / "store", "--quiet", *options, **environment)
+    (line,) = run.finish(1).splitlines()
+    return line
+
+
+def test_a_failing_task_is_one_line(tmp_path):
+    (tmp_path / "broken.jsonl").write_text('{"text": "fine"}\n{"text": "cut\n')
+    assert "broken.jsonl" in only_line(tmp_path, tmp_path / "broken.jsonl")
+
+
+def test_no_java_is_one_line(corpus, tmp_path):
+    assert "has no bin/java" in only_line(tmp_path, corpus, JAVA_HOME=tmp_path)
+
+
+def test_a_jvm_that_cannot_start_says_why(corpus, tmp_path):
+    (tmp_path / "spark-defaults.conf").write_text("spark.driver.memory lots\n")
+    assert "Invalid maximum heap size" in only_line(tmp_path, corpus)
+
+
+def test_a_wrong_master_is_one_line(corpus, tmp_path):
+    assert "Master must either be yarn" in only_line(tmp_path, corpus, "--master", "nonsense")
+    assert "no Spark Connect server" in only_line(tmp_path, corpus, "--master", f"sc://127.0.0.1:{free_ports(1)[0]}")
+
+
+class Elsewhere(Cluster):
+    """Runs real tasks, while `before` and `after` play the difference between two machines' disks."""
+
+    is_local = False
+    before = after = staticmethod(lambda: None)
+
+    def once(self, function, *arguments):
+        self.before()
+        result = super().once(function, *arguments)
+        self.after()
+        return result
+
+
+def test_the_probe_finds_storage_that_is_not_shared(spark, corpus, tmp_path):
+    cluster, shard, folder = Elsewhere(spark), str(corpus / "0.txt"), tmp_path / "probe"
+    check_access(cluster, [shard], str(folder), print)
+    assert not folder.exists()
+    with pytest.raises(SparkEmbedError, match=r"an executor cannot use .*absent\.txt"):
+        check_access(cluster, [str(corpus / "absent.txt")], str(tmp_path / "other"), print)
+    cluster.after = lambda: shutil.rmtree(folder)
+    with pytest.raises(SparkEmbedError, match="the driver does not see what executors write"):
+        check_access(cluster, [shard], str(folder), print)
+    cluster.before = cluster.after
+    with pytest.raises(SparkEmbedError, match=r"an executor cannot use .*from-driver"):
+        check_access(cluster, [shard], str(folder), print)
+
+
+@pytest.mark.parametrize("master", ["yarn", "k8s://https://127.0.0.1"])
+def test_advice_for_containers_is_enough(master):
+    conf = {"spark.master": master, "spark.executor.memory": "2g", "spark.executor.cores": "2"}
+    cluster = SimpleNamespace(conf=conf, local_slots=None, task_cores=1, once=lambda *_: (1 << 40, 0, 0))
+    with pytest.raises(SparkEmbedError, match=r"2 at once.*--conf spark\.executor\.memoryOverhead=") as refusal:
+        check_memory(cluster, "sgns", 10**9, 4, "--dim")
+    conf["spark.executor.memoryOverhead"] = str(refusal.value).split("Overhead=")[1].split(",")[0]
+    assert check_memory(cluster, "sgns", 10**9, 4, "--dim") > 10**9
