@@ -158,9 +158,10 @@ def make_corpus(job: Job, changes: Changes) -> Artifact:
 
 
 def _read_frame(job: Job, work: _Tokenizing, name: str, frame: Any) -> list[Corpus]:
-    columns = choose_columns(arrow_schema(frame), job.settings, name)
-    chosen = frame.select(*(quoted(column) for column in dict.fromkeys(columns) if column))
-    return job.cluster.map_partitions(partial(work.partition, name, columns), chosen)
+    text, own_id = choose_columns(arrow_schema(frame), job.settings, name)
+    # Renamed, since mapInArrow takes a dot in a column's name for a path.
+    chosen = frame.selectExpr(f"{quoted(text)} AS text", *([f"{quoted(own_id)} AS id"] if own_id else []))
+    return job.cluster.map_partitions(partial(work.partition, name, ("text", own_id and "id")), chosen)
 
 
 def arrow_schema(frame: Any) -> pa.Schema:

@@ -13,7 +13,7 @@ _AHEAD = 12
 
 @kernel
 def keep_breaks(ids: np.ndarray, flag: int) -> tuple[np.ndarray, int, int]:
-    """The stream with only the breaks that have `flag`, then the length of its longest run and where that ends in `ids`."""
+    """The stream with only the breaks that have `flag`; the length of its longest run; that run's end in `ids`."""
     kept = np.empty(len(ids), np.int32)
     size = run = longest = longest_end = 0
     for at, word in enumerate(ids):

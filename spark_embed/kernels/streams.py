@@ -56,7 +56,7 @@ def count_terms(ids: np.ndarray, words: int) -> tuple[np.ndarray, np.ndarray, np
 
 @kernel
 def join_pairs(ids: np.ndarray, pair_starts: np.ndarray, seconds: np.ndarray, joined: np.ndarray) -> np.ndarray:
-    """Joins neighbours, greedily from the left. Word w pairs with the sorted seconds[pair_starts[w] : pair_starts[w + 1]]."""
+    """Joins neighbours, greedily from the left. Word w pairs with a sorted range of `seconds`, from pair_starts[w]."""
     result = np.empty(len(ids), np.int32)
     at = size = 0
     while at < len(ids):

@@ -49,7 +49,7 @@ def group_at(values: np.ndarray, start: int) -> tuple[Any, ...]:
 
 @inlined
 def score(inputs: np.ndarray, count: int, outputs: Any, span: int, signs: int, rate: float, gradients: int) -> Any:
-    """Writes a wide vector of gradients per two inputs at `gradients`; returns the loss, in bits, above one bit per score.
+    """Writes a wide vector of gradients per two inputs at `gradients`. Returns the loss above one bit per score.
 
     `inputs[count]` must be a row of zeros. `span` is a row's length in bytes.
     """

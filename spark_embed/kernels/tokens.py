@@ -73,7 +73,7 @@ def _until_control(stream: np.ndarray, at: int) -> tuple[np.uint64, int]:
 
 @inlined
 def _key(stream: np.ndarray, at: int) -> tuple[np.uint64, int]:
-    """A piece's key and length. Up to seven bytes are their own key; a longer piece's is a hash with a clear top bit."""
+    """A piece's key and length. Up to seven bytes are their own key; more are hashed, with a clear top bit."""
     key, length = _until_control(stream, at)
     if length < 8:
         return key, length

@@ -30,9 +30,9 @@ def update_catalog(spark: Any, snapshot: Snapshot) -> None:
             )
         for view in spark.sql(f"SHOW VIEWS IN {database}").collect():
             name = f"{database}.{quoted(view.viewName)}"
-            if not view.isTemporary and view.viewName not in queries:
-                if (_OWNER, owner) in map(tuple, spark.sql(f"SHOW TBLPROPERTIES {name}").collect()):
-                    spark.sql(f"DROP VIEW {name}")
+            is_dropped = not view.isTemporary and view.viewName not in queries
+            if is_dropped and (_OWNER, owner) in map(tuple, spark.sql(f"SHOW TBLPROPERTIES {name}").collect()):
+                spark.sql(f"DROP VIEW {name}")
     except PySparkException as error:
         cause = str(error).splitlines()[0]
         raise SparkEmbedError(f"the version is current, but the views in {database} are not: {cause}") from error

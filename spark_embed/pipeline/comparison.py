@@ -108,7 +108,7 @@ def _sample_pairs(snapshot: Snapshot, vectors: WordVectors, is_usable: np.ndarra
 
 
 def context_score(vectors: WordVectors, pairs: np.ndarray) -> float:
-    """How much more often a word is nearer to its neighbour in the text than to another pair's: 0 by chance, at most 1."""
+    """How much more often a word is nearer to its own partner than to another pair's: 0 by chance, at most 1."""
     first, second = (vectors.unit_rows(column) for column in pairs.T)
     other = np.roll(second, 1, axis=0)
     is_fair = np.roll(pairs[:, 1], 1) != pairs[:, 0]

@@ -28,7 +28,7 @@ def check_removal(previous: Snapshot, made: Snapshot) -> None:
     removed = removed_tokens(before, after, earlier.basis["settings"] == latest.basis["settings"])
     if removed > made.settings.max_removed * before.tokens:
         raise HeldBack(
-            f"this run would remove {removed:,} of the store's {before.tokens:,} tokens ({removed / before.tokens:.0%}); "
+            f"this run would remove {removed:,} of the store's {before.tokens:,} tokens; "
             "check the input, add --append to keep the earlier shards, or add --force if this is meant"
         )
 
@@ -41,6 +41,6 @@ def check_quality(previous: Snapshot, made: Snapshot) -> None:
             allowed = max(allowed, DROP_WITH_NEW_SETTINGS)
         if before - after > max(allowed * abs(before), noise):
             raise HeldBack(
-                f"the new version is held back: the {measure} of {method} fell from {before:.3f} to {after:.3f}, by over "
-                f"{allowed:.0%}; to publish it without training again, run the same command with --force"
+                f"the new version is held back: the {measure} of {method} fell from {before:.3f} to {after:.3f}, "
+                f"by over {allowed:.0%}; to publish it without training again, run the same command with --force"
             )

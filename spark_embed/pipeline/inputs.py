@@ -113,7 +113,7 @@ def describe(changes: Changes) -> str | None:
 
 
 def removed_tokens(before: Corpus, after: Corpus, counts_compare: bool) -> int:
-    """Tokens of `before` that are gone. What other shards gained does not make up for them; a moved shard is not gone."""
+    """Tokens of `before` that are gone, whatever other shards gained. A moved shard is not gone."""
     urls = {shard.url for shard in before.shards}
     arrived = Counter(shard.digest for shard in after.shards if shard.url not in urls and shard.stamp)
     present: Counter[str] = Counter()

@@ -6,10 +6,10 @@ import msgspec
 
 from spark_embed import files
 from spark_embed.store import schemas
-from spark_embed.store.tables import write_empty
 from spark_embed.store.corpus import load_corpus
 from spark_embed.store.manifest import Artifact, Published
 from spark_embed.store.store import load_version
+from spark_embed.store.tables import write_empty
 from spark_embed.store.views import write_views
 from spark_embed.store.writer import Writer
 

@@ -116,8 +116,8 @@ class Encoder:
         if not len(ends):
             if self._pending_bytes > MAX_DOCUMENT_BYTES:
                 raise SparkEmbedError(
-                    f"{last.url}, line {last.places[-1]}: a document is over the limit of {MAX_DOCUMENT_BYTES >> 30} GiB; "
-                    "choose a smaller unit with --document"
+                    f"{last.url}, line {last.places[-1]}: a document is over the limit of "
+                    f"{MAX_DOCUMENT_BYTES >> 30} GiB; choose a smaller unit with --document"
                 )
             return
         cut = ends[-1] + 1

@@ -119,7 +119,7 @@ def _publish(trainer: Trainer, checkpoint: Checkpoint, reference: Origin | None,
 
 
 def _rotation(rows: VectorRows, vocabulary: Vocabulary, reference: Origin) -> np.ndarray | None:
-    """The rotation that brings the commonest words closest to their earlier vectors (Procrustes). It changes no cosine."""
+    """The rotation that brings the commonest words closest to their earlier vectors. It changes no cosine."""
     anchors, earlier = min(vocabulary.size, ANCHOR_WORDS), reference.vectors()
     ids = index_in(vocabulary.words()[:anchors], earlier.words)
     if not (ids >= 0).any():

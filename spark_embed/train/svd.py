@@ -32,7 +32,7 @@ from spark_embed.train.trainer import Checkpoint, Origin, Trainer, VectorRows, r
 
 CHUNK_ROWS = 4096
 MOST_ROUNDS = 100
-BLOCK_VALUES = 1 << 22
+BLOCK_VALUES = 1 << 20
 NEGLIGIBLE = 1e-12  # of the largest squared singular value: float32 cannot tell less from zero
 
 
@@ -49,7 +49,10 @@ class Chunk(NamedTuple):
 
 @dataclass(frozen=True)
 class _Basis:
-    """The columns of `stored @ mixing`. The mixing matrix is a file beside the blocks."""
+    """The columns of `stored @ mixing`. The mixing matrix is a file beside the blocks.
+
+    It is float64: where A lacks rank, it cancels large columns against each other to leave small ones.
+    """
 
     stored: Matrix
     name: str
@@ -59,19 +62,22 @@ class _Basis:
         return f"{self.stored.blocks[0].rpartition('/')[0]}/{self.name}.arrow"
 
     def save(self, mixing: np.ndarray) -> None:
-        write_parts(self.url, [{"mixing": mixing.astype(np.float32)}])
+        write_parts(self.url, [{"mixing": mixing}])
 
     def mixing(self) -> np.ndarray:
         return read_part(self.url)["mixing"].reshape(self.stored.width, -1)
 
     def rows(self, start: int, stop: int) -> np.ndarray:
-        return self.stored.read(start, stop) @ self.mixing()
+        return (self.stored.read(start, stop) @ self.mixing()).astype(np.float32)
 
-    def aligned(self) -> np.ndarray:
+    def aligned(self, threads: int = 1) -> np.ndarray:
         mixing, count = self.mixing(), len(self.stored.blocks)
         dense = aligned_rows(self.stored.rows, mixing.shape[1])
-        for number in range(count):
-            np.matmul(self.stored.block(number), mixing, out=dense[number::count, : mixing.shape[1]])
+
+        def fill(number: int) -> None:
+            dense[number::count, : mixing.shape[1]] = self.stored.block(number) @ mixing
+
+        in_threads(fill, range(count), threads)
         return dense
 
 
@@ -209,7 +215,7 @@ def _product(data: str, chunk: Chunk, dense: np.ndarray) -> tuple[Cells, np.ndar
 
 def _multiply(basis: _Basis, data: str, workers: int, threads: int, folder: str, numbers: list[int]) -> list[str]:
     """Each worker's share of AᵀAX, as a file with a part per block."""
-    dense, width, blocks = basis.aligned(), basis.mixing().shape[1], len(basis.stored.blocks)
+    dense, width, blocks = basis.aligned(threads), basis.mixing().shape[1], len(basis.stored.blocks)
     shares: list[list[Chunk]] = [[] for _ in range(workers * threads)]
     for chunk in sorted(_chunks(data), key=lambda chunk: -chunk.cells):
         min(shares, key=lambda share: sum(held.cells for held in share)).append(chunk)
@@ -233,8 +239,8 @@ def _multiply(basis: _Basis, data: str, workers: int, threads: int, folder: str,
 def _add_up(basis: _Basis, urls: Sequence[str], shift: float, folder: str, number: int) -> tuple[str, np.ndarray]:
     """Writes a block of B = (AᵀA - shift) X. Returns its share of XᵀX, XᵀAᵀAX and BᵀB."""
     current = basis.stored.block(number) @ basis.mixing()
-    following = sum(
-        (read_part(url, number)["rows"].reshape(current.shape) for url in urls), -np.float32(shift) * current
+    following = sum((read_part(url, number)["rows"].reshape(current.shape) for url in urls), -shift * current).astype(
+        np.float32
     )
     both = np.hstack([current, following], dtype=np.float64)
     width, gram = current.shape[1], both.T @ both

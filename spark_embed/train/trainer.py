@@ -111,9 +111,7 @@ class Trainer(ABC):
 
     def check_loss(self, loss: float, limit: float, rate: float) -> None:
         if not loss < limit:
-            raise SparkEmbedError(
-                f"{self.method} diverged at learning rate {rate:g} (loss {loss:.3g}); lower --rate. Nothing was published"
-            )
+            raise SparkEmbedError(f"{self.method} diverged at learning rate {rate:g} (loss {loss:.3g}); lower --rate")
 
 
 def rotated(vectors: np.ndarray, rotation: np.ndarray | None) -> np.ndarray:

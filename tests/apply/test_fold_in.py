@@ -25,7 +25,7 @@ def test_a_known_row_folds_onto_its_own_vector(store, train, kind):
 
 
 def test_documents_fold_in_as_with_numpy(train, lines):
-    store = train(method="svd", dim=3, svd_matrix="tfidf", svd_tolerance=1e-6, stop_words="the,york")
+    store = train(method="svd", dim=3, svd_matrix="tfidf", svd_tolerance=1e-6)
     left, values, _ = np.linalg.svd(dense(store, "tfidf", "doc_id", "word_id", "tfidf"), full_matrices=False)
     expected, found = left[:20, :3] * values[:3] ** 0.5, np.array([fold_in_document(store, t) for t in lines[:20]])
     np.testing.assert_allclose(found @ found.T, expected @ expected.T, atol=1e-4)  # signs are arbitrary

@@ -159,7 +159,7 @@ def test_phrases_are_joined_in_tables_and_look_ups(count, store, tmp_path):
 
 
 def test_dataframes_and_tables_are_input(count, spark, store, tmp_path):
-    frame = spark.createDataFrame([(7, "A b b"), (8, None), (9, "b c")], "id int, body string")
+    frame = spark.createDataFrame([(7, "A b b"), (8, None), (9, "b c")], "id int, `the.body` string")
     count(frame)
     assert vocabulary(store) == [(0, "b", 3, 2), (1, "a", 1, 1), (2, "c", 1, 1)]
     assert sorted(source.rpartition("#")[2] for (source,) in rows(store, "documents", "source")) == ["7", "9"]

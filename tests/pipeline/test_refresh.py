@@ -230,7 +230,7 @@ def test_the_gate_stops_a_large_removal_before_training(run, store, topics):
     assert run(topics).plan.keys() == {"corpus"}
     (topics / "part-01.txt").unlink()
     write_shards(topics, topic_lines(3000, 5), first=2)
-    with pytest.raises(SparkEmbedError, match=r"remove 9,600 of the store's 19,200 tokens .*--append"):
+    with pytest.raises(SparkEmbedError, match=r"remove 9,600 of the store's 19,200 tokens; .*--append"):
         run(topics)
     assert (records(store)[-1]["outcome"], list(records(store)[-1]["step_seconds"])) == ("held back", ["corpus"])
     assert Store(store).number == 2

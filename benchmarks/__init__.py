@@ -1,0 +1,1 @@
+"""Times spark_embed beside its peers. See docs/benchmarks.md."""

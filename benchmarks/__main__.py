@@ -1,0 +1,85 @@
+"""python -m benchmarks [SUITE...]: runs suites, and writes their results into the docs."""
+
+import argparse
+import json
+import shutil
+import tempfile
+from pathlib import Path
+
+from benchmarks import corpora, counting, faults, queries, refresh, size, training, workers
+from benchmarks.measure import REPOSITORY, ours
+from benchmarks.page import write_page
+
+RESULTS = Path(__file__).with_name("results.json")
+SUITES = {
+    suite.__name__: suite
+    for suite in (
+        *(training.skipgram, training.cbow_and_fasttext, training.other_corpora),
+        *(counting.tables, counting.glove, queries.queries, refresh.one_shard),
+        *(size.tenfold, size.shapes, size.estimates, size.billion),
+        # These keep a Spark session in this process, so they come after the timings.
+        *(workers.workers_skipgram, workers.workers_others, workers.workers_settings, workers.workers_baselines),
+        *(refresh.growth, faults.faults),
+    )
+}
+
+
+class Bench(argparse.Namespace):
+    @property
+    def store(self):
+        return self.work / "store"
+
+    @property
+    def vectors(self):
+        return self.work / "peer.npz"
+
+    def new_store(self):
+        shutil.rmtree(self.store, ignore_errors=True)
+        return self.store
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"default: all of {', '.join(SUITES)}")
+    for name, default, summary in (
+        ("--shared", REPOSITORY.parent / "shared", "folder with corpus/wiki and eval"),
+        ("--work", Path(tempfile.gettempdir()) / "spark-embed-benchmarks", "scratch folder, 40 GB for all suites"),
+        ("--glove", None, "folder of Stanford's built GloVe programs"),
+        ("--nltk-data", Path.home() / "nltk_data", "NLTK's data, with Brown and Reuters unpacked"),
+        ("--gcide", "/usr/share/dictd/gcide.dict.dz", "the dictionary of Debian's dict-gcide"),
+        ("--small-disk", None, "an empty file system of some 50 MB, which `faults` fills"),
+    ):
+        parser.add_argument(name, type=lambda path: Path(path).resolve(), default=default, help=summary)
+    parser.add_argument("--seeds", type=int, default=1, help="runs behind each figure of the workers suites")
+    bench = parser.parse_args(namespace=Bench())
+    names = bench.suites or list(SUITES)
+    if unknown := set(names) - {*SUITES, "page"}:
+        parser.error(f"there is no suite {unknown.pop()}")
+    if "glove" in names and not bench.glove:
+        parser.error("the suite glove needs --glove")
+    bench.work.mkdir(parents=True, exist_ok=True)
+    names = [name for name in names if name != "page"]
+    if names:  # compiles the kernels
+        ours(
+            "run",
+            [corpora.small(bench)],
+            bench.store,
+            method="sgns,glove,svd",
+            tables="tfidf",
+            epochs=1,
+            workers=2,
+            min_count=50,
+        )
+    results = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
+    for name in names:
+        results[name] = []
+        for row in SUITES[name](bench):
+            print(name, row, flush=True)
+            results[name].append(
+                {key: round(value, 4) if isinstance(value, float) else value for key, value in row.items()}
+            )
+            RESULTS.write_text(json.dumps(results, indent=1) + "\n")
+    write_page(results)
+
+
+main()

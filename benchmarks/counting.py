@@ -1,0 +1,120 @@
+"""Tokenizing, tf-idf, co-occurrence, SVD and GloVe beside their peers."""
+
+import numpy as np
+
+import spark_embed
+from benchmarks import corpora
+from benchmarks.measure import CORES, measure, ours, peer, quality, times
+from benchmarks.peers import save
+
+
+def row(job, seconds, label, their_seconds, megabytes, check=""):
+    ratio = times(their_seconds, seconds)
+    return {
+        "Job": job,
+        "Seconds": seconds,
+        "Peer": label,
+        "Peer s": their_seconds,
+        "Ratio": ratio,
+        "MB": megabytes,
+        "Result": check,
+    }
+
+
+def qualities(bench):
+    return f"quality {quality(bench.store, bench):.3f} against {quality(bench.vectors, bench):.3f}"
+
+
+def tables(bench):
+    wiki = corpora.wiki(bench)
+    shards = corpora.shards(wiki)
+    mine, loop = (peer(name, shards=shards) for name in ("our_tokenizer", "findall_counter"))
+    yield row(
+        "read and tokenize, one core",
+        mine.result["seconds"],
+        "`re.findall`, `Counter`",
+        loop.result["seconds"],
+        mine.megabytes,
+    )
+    run = ours("count", [wiki], bench.store, tables="tfidf")
+    for label, theirs in (
+        ("scikit-learn", peer("sklearn_tfidf", shards=shards)),
+        ("MLlib", peer("mllib_tfidf", shards=shards, out=bench.work / "mllib-tfidf")),
+    ):
+        yield row(
+            "tf-idf from raw text, less Spark's start",
+            run.without_start,
+            label,
+            theirs.result["seconds"],
+            run.megabytes,
+        )
+    run = ours("run", [wiki], bench.store, method="svd", tables="ppmi")
+    theirs = peer("scipy_svds", store=bench.store, out=bench.vectors).result
+    values = spark_embed.Store(bench.store).artifact("vectors/svd").facts["singular_values"]
+    error = np.abs(np.array(values) / theirs["values"] - 1).max()
+    check = f"{qualities(bench)}; values within {error:.2%}"
+    yield row(
+        "SVD, from counts to tables",
+        run.step("vectors/svd"),
+        "SciPy `svds` alone",
+        theirs["seconds"],
+        run.megabytes,
+        check,
+    )
+
+
+def stanford(bench, program, source, target, *options):
+    with open(source or "/dev/null", "rb") as stdin, open(target or "/dev/null", "wb") as stdout:
+        return measure([bench.glove / program, *options], stdin, stdout).seconds
+
+
+def glove(bench):
+    """Stanford's programs write scratch files into the working directory unless told where."""
+    wiki, work = corpora.wiki(bench), bench.work
+    lines, vocabulary, cells, shuffled = corpora.token_lines(bench, wiki), *(work / f"glove-{n}" for n in "vcs")
+    seconds = {
+        "vocab_count": stanford(bench, "vocab_count", lines, vocabulary, "-min-count", 5),
+        "cooccur": stanford(
+            bench,
+            "cooccur",
+            lines,
+            cells,
+            "-vocab-file",
+            vocabulary,
+            "-window-size",
+            10,
+            "-memory",
+            4,
+            "-overflow-file",
+            work / "overflow",
+        ),
+        "shuffle": stanford(bench, "shuffle", cells, shuffled, "-memory", 4, "-temp-file", work / "shuffling"),
+    }
+    files = "-vocab-file", vocabulary, "-input-file", shuffled, "-save-file", work / "glove"
+    options = "-x-max", 10, "-iter", 15, "-vector-size", 100, "-binary", 1, "-threads", CORES
+    seconds["glove"] = stanford(bench, "glove", None, None, *files, *options)
+    words = [line.split()[0] for line in vocabulary.read_text().splitlines()]
+    save(bench.vectors, words, np.fromfile(work / "glove.bin").reshape(2, len(words), -1).sum(axis=0)[:, :-1])
+
+    ours("count", [lines], bench.store, tokenizer="whitespace", tables="cooccurrence", input_format="text")
+    equal = same_cells(spark_embed.Store(bench.store), words, cells)
+    run = ours("run", [wiki], bench.store, method="glove")
+    yield row(
+        "co-occurrence, with Parquet", run.step("cooccurrence"), "`cooccur`", seconds["cooccur"], run.megabytes, equal
+    )
+    check = qualities(bench)
+    yield row(
+        "GloVe, tiling and 15 passes", run.step("vectors/glove"), "`glove`", seconds["glove"], run.megabytes, check
+    )
+    yield row("GloVe, whole command", run.seconds, "its four programs", sum(seconds.values()), run.megabytes, check)
+
+
+def same_cells(store, words, path):
+    theirs = np.fromfile(path, [("word", "i4"), ("context", "i4"), ("weight", "f8")])
+    rank = {word: number for number, word in enumerate(words, 1)}
+    their_ids = np.array([rank[word] for word in store.read("vocabulary")["word"].to_pylist()])
+    word, context, weight = (column.to_numpy() for column in store.read("cooccurrence").columns)
+    keys = their_ids[word] << 32 | their_ids[context]
+    order = np.argsort(keys)
+    assert np.array_equal(keys[order], theirs["word"].astype(np.int64) << 32 | theirs["context"])
+    return f"the same {len(keys):,} cells; weights within {np.abs(weight[order] / theirs['weight'] - 1).max():.0e}"

@@ -1,0 +1,110 @@
+"""Runs our commands and the peers' as processes, and measures them."""
+
+import contextlib
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import psutil
+
+import spark_embed
+
+REPOSITORY = Path(__file__).resolve().parents[1]
+CORES = os.cpu_count()
+os.environ["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+os.environ |= {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}
+
+
+@dataclass
+class Measured:
+    seconds: float
+    megabytes: int  # peak resident memory of all processes together
+    largest_python: int  # peak of the largest Python process
+    output: str
+    log: str
+    record: dict | None = None
+
+    @property
+    def result(self):
+        """What a peer printed last."""
+        return json.loads(self.output.splitlines()[-1])
+
+    def step(self, *names):
+        return sum(self.record["step_seconds"].get(name, 0) for name in names)
+
+    @property
+    def without_start(self):
+        return self.record["seconds"] - self.record["spark_start_seconds"]
+
+
+def measure(command, stdin=None, stdout=None):
+    peaks, done = [0, 0], threading.Event()
+
+    def watch(root):
+        while not done.wait(0.2):
+            with contextlib.suppress(psutil.Error):
+                sizes = [(each.memory_info().rss, each.name()) for each in [root, *root.children(recursive=True)]]
+                peaks[0] = max(peaks[0], sum(size for size, _ in sizes))
+                peaks[1] = max([peaks[1], *(size for size, name in sizes if name != "java")])
+
+    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as log:
+        began = time.perf_counter()
+        process = subprocess.Popen(
+            list(map(str, command)), stdin=stdin, stdout=stdout or output, stderr=log, cwd=REPOSITORY
+        )
+        threading.Thread(target=watch, args=[psutil.Process(process.pid)], daemon=True).start()
+        code = process.wait()
+        seconds = time.perf_counter() - began
+        done.set()
+        output.seek(0), log.seek(0)
+        if code:
+            raise RuntimeError(f"{command} failed:\n{log.read()[-3000:]}")
+        return Measured(seconds, round(peaks[0] / 1e6), round(peaks[1] / 1e6), output.read(), log.read())
+
+
+def ours(verb, inputs, store, interface="command", fresh=True, **options):
+    """`run`, `count` or `train` through one of the three interfaces."""
+    if fresh:
+        shutil.rmtree(store, ignore_errors=True)
+    flags = [f"--{name.replace('_', '-')}" + ("" if value is True else f"={value}") for name, value in options.items()]
+    arguments = [store, *flags] if verb == "train" else [*inputs, "--out", store, *flags]
+    if interface == "command":
+        measured = measure(["spark-embed", verb, *arguments])
+    elif interface == "spark-submit":
+        measured = measure(["spark-submit", "--properties-file", "conf/laptop.conf", f"jobs/{verb}.py", *arguments])
+    else:
+        measured = peer("python_api", verb=verb, inputs=list(map(str, inputs)), store=store, options=options)
+    measured.record = json.loads(max((Path(store) / "runs").iterdir()).read_text())
+    return measured
+
+
+def peer(name, **arguments):
+    return measure([sys.executable, "-m", "benchmarks.peers", name, json.dumps(arguments, default=str)])
+
+
+def copy_store(source, target):
+    """A store's files never change, so links serve as copies."""
+    shutil.rmtree(target, ignore_errors=True)
+    return shutil.copytree(source, target, copy_function=os.link)
+
+
+def quality(vectors, bench, method=None):
+    """Of a store, or of the .npz file that a peer saved."""
+    if Path(vectors).suffix == ".npz":
+        saved = np.load(vectors)
+        found = spark_embed.WordVectors(saved["words"].tobytes().decode().split("\n"), saved["vectors"])
+    else:
+        found = spark_embed.WordVectors.of(vectors, method)
+    return round(spark_embed.quality(spark_embed.evaluate(found, bench.shared / "eval")), 4)
+
+
+def times(peer_seconds, our_seconds):
+    return f"{peer_seconds / our_seconds:.1f}x"

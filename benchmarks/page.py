@@ -1,0 +1,53 @@
+"""Writes the results into the tables of docs/benchmarks.md, and draws its plot."""
+
+import re
+
+from benchmarks.measure import REPOSITORY
+
+PAGE = REPOSITORY / "docs" / "benchmarks.md"
+# The page names the suites of each table: <!-- suites: a b -->, then the table, then <!-- end -->.
+SLOT = re.compile(r"(<!-- suites: (.*?) -->\n).*?(<!-- end -->)", re.DOTALL)
+
+
+def cell(column, value):
+    if isinstance(value, float):
+        is_time = column.endswith(" s") or column == "Seconds"
+        return f"{value:.{2 if value < 10 else 1}f}" if is_time else f"{value:.3f}"
+    return f"{value:,}" if isinstance(value, int) else value or ""
+
+
+def table(rows):
+    if not rows:
+        return "Not measured.\n"
+    lines = [list(rows[0]), ["---"] * len(rows[0]), *([cell(*item) for item in row.items()] for row in rows)]
+    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+
+def write_page(results):
+    def filled(slot):
+        return slot[1] + table([row for suite in slot[2].split() for row in results.get(suite, ())]) + slot[3]
+
+    PAGE.write_text(SLOT.sub(filled, PAGE.read_text()))
+    rows = [
+        row for suite in ("workers_skipgram", "workers_others", "workers_baselines") for row in results.get(suite, ())
+    ]
+    if rows:
+        plot(rows)
+
+
+def plot(rows):
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(7.5, 3.8), layout="constrained")
+    axes = figure.subplots()
+    for row in rows:
+        points = [(int(key), value) for key, value in row.items() if key.isdigit() and value is not None]
+        is_baseline = "mean" in row["Job"] or "MLlib" in row["Job"]
+        axes.plot(*zip(*points, strict=True), "o--" if is_baseline else "o-", label=row["Job"], markersize=4)
+    counts = [int(key) for key in rows[0] if key.isdigit()]
+    axes.set(xscale="log", xlabel="workers", ylabel="quality", ylim=(0, 0.6), xticks=counts, xticklabels=counts)
+    axes.minorticks_off()
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(axis="y", alpha=0.3)
+    figure.legend(loc="outside right center", frameon=False)
+    figure.savefig(PAGE.with_name("quality-workers.png"), dpi=110)

@@ -1,0 +1,174 @@
+"""What runs in a process of its own: python -m benchmarks.peers NAME JSON. Each prints its own timings as JSON."""
+
+import gzip
+import json
+import os
+import re
+import sys
+import time
+from collections import Counter
+
+import numpy as np
+
+CORES = os.cpu_count()
+
+
+def timed(function, *arguments, **options):
+    began = time.perf_counter()
+    return function(*arguments, **options), time.perf_counter() - began
+
+
+def save(path, words, vectors):
+    np.savez(path, words=np.frombuffer("\n".join(words).encode(), np.uint8), vectors=vectors)
+
+
+def texts(shards):
+    for shard in shards:
+        with gzip.open(shard) as file:
+            yield from (json.loads(line)["text"] for line in file)
+
+
+def session():
+    from pyspark.sql import SparkSession
+
+    builder = SparkSession.builder.master("local[*]").config("spark.ui.enabled", "false")
+    return builder.config("spark.driver.memory", "4g").config("spark.driver.maxResultSize", "0").getOrCreate()
+
+
+def python_api(verb, inputs, store, options):
+    import spark_embed
+
+    getattr(spark_embed, verb)(inputs, store, spark=session(), **options)
+
+
+def gensim_word2vec(lines, out, updates=(), **options):
+    from gensim.models import Word2Vec
+
+    model = Word2Vec(**{"workers": CORES, "sample": 1e-4} | options)
+    seconds = 0
+    for number, file in enumerate([lines, *updates]):
+        model.build_vocab(corpus_file=file, update=number > 0)
+        seconds += timed(model.train, corpus_file=file, total_words=model.corpus_total_words, epochs=5)[1]
+    save(out, model.wv.index_to_key, model.wv.vectors)
+    return {"training": seconds}
+
+
+def official_fasttext(lines, out):
+    import fasttext
+
+    # With under ten threads the library leaves part of its matrix uninitialised.
+    model, seconds = timed(fasttext.train_unsupervised, lines, thread=max(10, CORES), verbose=0)
+    save(out, model.words, [model[word] for word in model.words])
+    return {"training": seconds}
+
+
+def mllib_word2vec(lines, out, partitions):
+    from pyspark.ml.feature import Word2Vec
+
+    frame = session().read.text(lines).selectExpr("split(value, ' ') AS words")
+    model, seconds = timed(Word2Vec(inputCol="words", numPartitions=partitions, seed=1).fit, frame)
+    with open(lines) as file:
+        counts = Counter(word for line in file for word in line.split())
+    rows = sorted(model.getVectors().collect(), key=lambda row: -counts[row.word])
+    save(out, [row.word for row in rows], [row.vector.toArray() for row in rows])
+    return {"training": seconds}
+
+
+def findall_counter(shards):
+    def count():
+        counts = Counter()
+        for text in texts(shards):
+            counts.update(re.findall(r"[^\W_]+", text.lower()))
+
+    return {"seconds": timed(count)[1]}
+
+
+def our_tokenizer(shards):
+    """The same work on one core, without Spark."""
+    from spark_embed.kernels.streams import tally
+    from spark_embed.settings import Settings
+    from spark_embed.text.encoder import Encoder
+    from spark_embed.text.listing import list_shards
+    from spark_embed.text.reading import read_records
+    from spark_embed.text.tokenizer import Tokenizer
+
+    def count(paths):
+        encoder, segments = Encoder(Tokenizer(Settings())), []
+        for shard in list_shards(paths, Settings()):
+            segments += [
+                each for records in read_records(shard, Settings()) for each in encoder.add(shard.url, records)
+            ]
+            encoder.end_shard()
+        for segment in [*segments, *encoder.flush()]:
+            tally(segment.ids, len(segment.words))
+
+    count(shards[:1])  # loads the compiled kernels
+    return {"seconds": timed(count, shards)[1]}
+
+
+def sklearn_tfidf(shards):
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
+    return {
+        "seconds": timed(TfidfVectorizer(token_pattern=r"[^\W_]+", sublinear_tf=True).fit_transform, texts(shards))[1]
+    }
+
+
+def mllib_tfidf(shards, out):
+    from pyspark.ml import Pipeline
+    from pyspark.ml.feature import IDF, CountVectorizer, RegexTokenizer
+
+    spark = session()
+    stages = [
+        RegexTokenizer(inputCol="text", outputCol="words", gaps=False, pattern=r"[\p{L}\p{N}]+"),
+        CountVectorizer(inputCol="words", outputCol="counts"),
+        IDF(inputCol="counts", outputCol="tfidf"),
+    ]
+
+    def weigh():
+        frame = spark.read.schema("text string").json(shards)
+        Pipeline(stages=stages).fit(frame).transform(frame).select("tfidf").write.mode("overwrite").parquet(out)
+
+    return {"seconds": timed(weigh)[1]}
+
+
+def scipy_svds(store, out):
+    from scipy.sparse import csr_matrix
+    from scipy.sparse.linalg import svds
+
+    import spark_embed
+
+    store = spark_embed.Store(store)
+    rows, columns, values = (column.to_numpy() for column in store.read("ppmi").columns)
+    words = store.read("vocabulary")["word"].to_pylist()
+    (left, singular, _), seconds = timed(svds, csr_matrix((values, (rows, columns)), (len(words),) * 2), 100)
+    save(out, words, left * singular**0.5)
+    return {"seconds": seconds, "values": singular[::-1].tolist()}
+
+
+def gensim_similar(saved, word):
+    from gensim.models import KeyedVectors
+
+    KeyedVectors.load(saved).most_similar(word)
+
+
+def embed_and_transform(store, model, lines):
+    """Both in one warm session, from the same cached token arrays."""
+    from pyspark.ml.feature import Word2VecModel
+
+    import spark_embed
+
+    frame = session().read.text(lines).selectExpr("split(value, ' ') AS words").repartition(CORES).cache()
+    mllib = Word2VecModel.load(model).setInputCol("words").setOutputCol("vector")
+    jobs = {"ours": lambda rows: spark_embed.embed(rows, store, text_column="words"), "peer": mllib.transform}
+    frame.count()
+    for job in jobs.values():
+        job(frame.sample(0.01)).select("vector").write.format("noop").mode("overwrite").save()
+    return {
+        name: timed(job(frame).select("vector").write.format("noop").mode("overwrite").save)[1]
+        for name, job in jobs.items()
+    }
+
+
+if __name__ == "__main__":
+    print(json.dumps(globals()[sys.argv[1]](**json.loads(sys.argv[2]))))
