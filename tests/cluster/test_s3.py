@@ -69,9 +69,9 @@ def test_run_query_refresh_and_prune(spark, s3, shards, tmp_path):
     assert "anew" in Store(store).read("vocabulary")["word"].to_pylist()
     assert not any(map(has_keys, everything(store).values()))
 
-    assert everything(first)
+    assert any(everything(first).values())
     command(tmp_path, "prune", store, "--keep-versions", 1, "--keep-days", 0).finish()
-    assert not everything(first)
+    assert not any(everything(first).values())  # SeaweedFS shows an emptied folder for a while
     assert_finds_topics(store, "sgns")
 
 

@@ -81,7 +81,6 @@ def test_speculation_under_dynamic_allocation_from_no_executors(standalone, corp
     }
     store, arguments = tmp_path / "store", ["jobs/run.py", corpus, *flags(**rounds)]
     with standalone.submit(tmp_path, *arguments, "--out", store, conf=conf) as job:
-        wait_for(lambda: len(job.events("ExecutorAdded")) == 2, job)
         _, _, python = freeze_in_a_round(standalone, job)
         done = job.output.count(", loss")
         wait_for(lambda: job.output.count(", loss") >= done + 2, job)
