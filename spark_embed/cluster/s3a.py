@@ -138,7 +138,7 @@ class _BucketSettings:
         return value == "true" if value else default
 
     def refusal(self, name: str, remedy: str, *older_names: str) -> SparkEmbedError:
-        return SparkEmbedError(f"spark-embed's S3 client cannot follow {self.full_name(name, *older_names)}; {remedy}")
+        return SparkEmbedError(f"the S3 client cannot follow {self.full_name(name, *older_names)}; {remedy}")
 
 
 def _credentials(given: _BucketSettings, variables: Mapping[str, str]) -> dict[str, Any]:
@@ -150,7 +150,7 @@ def _credentials(given: _BucketSettings, variables: Mapping[str, str]) -> dict[s
         raise given.refusal("access.key" if in_settings["key"] else "secret.key", "give both the access and secret key")
     if given.settings.get(KEY_STORE) and not (in_settings["key"] or given.get("aws.credentials.provider")):
         raise SparkEmbedError(
-            f"spark-embed's S3 client cannot read keys from {KEY_STORE}; "
+            f"the S3 client cannot read keys from {KEY_STORE}; "
             "set fs.s3a.access.key and fs.s3a.secret.key, or name their source in fs.s3a.aws.credentials.provider"
         )
     providers = re.findall(r"(\w+)\s*(?:,|$)", given.get("aws.credentials.provider")) or ["Simple", "Default"]
