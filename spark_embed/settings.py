@@ -77,6 +77,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     buckets: Annotated[Annotated[int, Meta(ge=1, lt=2**31)], about("fastText: hash buckets for n-grams")] = 2_000_000
     x_max: Annotated[Positive, about("GloVe: count from which a cell has full weight")] = 10.0
     alpha: Annotated[NonNegative, about("GloVe: exponent of the cell weight")] = 0.75
+    decay: Annotated[Share, about("GloVe: weight decay; 0 is the published objective")] = 0.015
     svd_matrix: Annotated[
         Literal["ppmi", "log", "raw", "tfidf"], about("SVD: the matrix to factorise; tfidf is LSA")
     ] = "ppmi"
@@ -85,7 +86,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     neighbours: Annotated[Count, about("words per word in a table neighbours/METHOD")] = 10
 
     # Refreshing
-    replay: Annotated[NonNegative, about("old tokens trained again per new token in a refresh")] = 1.5
+    replay: Annotated[NonNegative, about("old tokens trained again per new token in a refresh")] = 3.0
     max_removed: Annotated[Share, about("stop a run that would remove over this share of the tokens")] = 0.1
     max_quality_drop: Annotated[Share, about("hold back a version whose quality falls by over this share")] = 0.1
     eval_files: Annotated[Words, about("word-pair or analogy file that the quality gate scores")] = ()

@@ -12,6 +12,8 @@ from spark_embed.kernels.tile import prefetch_row
 
 GROUP_ROWS = 1 << 16
 EXTRAS = 2  # after a stored row's vector: its bias and its AdaGrad sum
+# A vector's steps are far smaller than its bias's, so it takes this share of their AdaGrad sum.
+VECTOR_SHARE = 0.001
 _CHUNK = 1024
 _AHEAD = 4
 
@@ -44,15 +46,16 @@ def train_tile(
     rate: float,
     log_x_max: float,
     alpha: float,
-    ADAGRAD_SHARE: float,
+    decay: float,
 ) -> float:
     """One pass over a tile, in place. Returns the sum of f(x) (w·c + b + b' - log x)² / 2.
 
-    The vectors come from `aligned_rows`. Each row has one AdaGrad sum, of the squared errors that it met.
+    The vectors come from `aligned_rows`. Each row has one AdaGrad sum, of the squared errors that it met. As in
+    Stanford's program, biases step without the rate. `decay` adds f(x) decay (|w|² + |c|²) / 2 to a cell's cost.
     """
     places, logs = cells.view(np.uint16), cells.view(np.float32)
     word_base, context_base, stride = np.int64(words.ctypes.data), np.int64(contexts.ctypes.data), words.strides[0]
-    span, eta = (dim + LANES - 1) // LANES * STEP, np.float32(rate)
+    span, eta, unit = (dim + LANES - 1) // LANES * STEP, np.float32(rate), np.float32(1)
     weights = np.zeros(_CHUNK, np.float32)
     cost = 0.0
     for first in range(0, len(cells), _CHUNK):
@@ -73,20 +76,22 @@ def train_tile(
             while at < span:
                 dots = fma(load(word_row, at), load(context_row, at), dots)
                 at += STEP
-            word_step, context_step = eta / np.sqrt(word_extras[word, 1]), eta / np.sqrt(context_extras[context, 1])
+            word_sum, context_sum = word_extras[word, 1], context_extras[context, 1]
+            word_rate = eta / np.sqrt(unit + np.float32(VECTOR_SHARE) * word_sum)
+            context_rate = eta / np.sqrt(unit + np.float32(VECTOR_SHARE) * context_sum)
+            shrinking = weights[index] * np.float32(decay)
+            word_keeps, context_keeps = unit - shrinking * word_rate, unit - shrinking * context_rate
             residual = total(dots) + (word_extras[word, 0] + context_extras[context, 0] - logs[cell + cell + one])
             error = weights[index] * residual
             chunk_cost += error * residual
-            word_step, context_step, at = -error * word_step, -error * context_step, 0
+            at = 0
             while at < span:
                 word_slice, context_slice = load(word_row, at), load(context_row, at)
-                store(word_row, at, fma(context_slice, word_step, word_slice))
-                store(context_row, at, fma(word_slice, context_step, context_slice))
+                store(word_row, at, fma(context_slice, -error * word_rate, word_slice * word_keeps))
+                store(context_row, at, fma(word_slice, -error * context_rate, context_slice * context_keeps))
                 at += STEP
-            word_extras[word, 0] += word_step
-            context_extras[context, 0] += context_step
-            squared = error * error * np.float32(ADAGRAD_SHARE)
-            word_extras[word, 1] += squared
-            context_extras[context, 1] += squared
+            word_extras[word, 0] -= error / np.sqrt(unit + word_sum)
+            context_extras[context, 0] -= error / np.sqrt(unit + context_sum)
+            word_extras[word, 1], context_extras[context, 1] = word_sum + error * error, context_sum + error * error
         cost += chunk_cost
     return cost / 2

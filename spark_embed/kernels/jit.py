@@ -1,37 +1,49 @@
 """How every kernel is compiled and cached."""
 
 import contextlib
+import fcntl
+import functools
 import hashlib
 import os
+import re
 from collections.abc import Callable
 from importlib import resources
 from typing import Any
 
 import numba
+from numba.core.compiler_lock import global_compiler_lock
+
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
 
 
-def _cache_folder() -> str:
-    # Numba notices an edit to a kernel's own file but not to what it calls, so the folder is named after all sources.
-    sources = sorted(
-        (file.name, file.read_bytes()) for file in resources.files(__package__).iterdir() if file.is_file()
-    )
-    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    digest = hashlib.sha256(b"".join(content for _, content in sources)).hexdigest()[:16]
-    return os.path.join(os.environ.get("NUMBA_CACHE_DIR") or home, "spark_embed", digest)
-
-
-_CACHE_FOLDER = _cache_folder()
-_OPTIONS = {"nogil": True, "error_model": "numpy"}
+@functools.cache
+def _digest(module: str) -> str:
+    """Of a module's source and of the kernels that it imports: Numba notices only edits to a kernel's own file."""
+    source = resources.files(__package__).joinpath(f"{module}.py").read_text("utf-8")
+    imported = re.findall(rf"^from {__package__}\.(\w+) import", source, re.MULTILINE)
+    return hashlib.sha256("".join([source, *map(_digest, imported)]).encode()).hexdigest()[:16]
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compiles a function that Python calls. It releases the GIL, so plain threads run it in parallel."""
-    compiled = numba.njit(function, **_OPTIONS)
-    usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _CACHE_FOLDER  # type: ignore[attr-defined]
+    compiled: Any = numba.njit(function, **_OPTIONS)
+    config: Any = numba.config
+    home = config.CACHE_DIR or os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    folder = os.path.join(home, "spark_embed", _digest(function.__module__.rpartition(".")[2]))
+    usual, config.CACHE_DIR = config.CACHE_DIR, folder
     with contextlib.suppress(RuntimeError, OSError):  # an executor may have nowhere to write
         compiled.enable_caching()
-    numba.config.CACHE_DIR = usual  # type: ignore[attr-defined]
+    config.CACHE_DIR = usual
+    compiled.compile = functools.partial(_compile_alone, compiled.compile, f"{folder}/{function.__name__}.lock")
     return compiled
+
+
+def _compile_alone(compile_for: Callable[[Any], Any], lock_file: str, signature: Any) -> Any:
+    """Two processes that cache different signatures at once would give them the same file."""
+    with global_compiler_lock, contextlib.ExitStack() as held:
+        with contextlib.suppress(OSError):
+            fcntl.flock(held.enter_context(open(lock_file, "a")), fcntl.LOCK_EX)
+        return compile_for(signature)
 
 
 def inlined(function: Callable[..., Any]) -> Any:

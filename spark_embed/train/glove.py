@@ -8,7 +8,6 @@ The model has word i's row at 2i and its context row at 2i + 1, so that blocks 2
 """
 
 import math
-import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -39,7 +38,7 @@ REFRESH_SHARE = 0.2  # of the passes
 
 
 class Glove(Trainer):
-    uses = ("dim", "epochs", "rate", "seed", "output", "x_max", "alpha")
+    uses = ("dim", "epochs", "rate", "seed", "output", "x_max", "alpha", "decay")
     when_unset: ClassVar[dict[str, Any]] = {"epochs": 15, "rate": 0.1, "output": "w+c"}
     unit = "cells"
 
@@ -134,7 +133,7 @@ class _Round:
                 self.rate,
                 math.log(settings.x_max),
                 settings.alpha,
-                float(os.environ.get("ADA", 0.01)),
+                settings.decay,
             ), len(cells)
 
         def save(number: int) -> str:
@@ -175,7 +174,7 @@ def _write_tiles(urls: Sequence[str], seed: int, folder: str, group: int) -> Non
 def _first_rows(vocabulary: Vocabulary, settings: Settings, origin: Origin | None, ids: np.ndarray) -> np.ndarray:
     rows = np.empty((len(ids), settings.dim + EXTRAS), np.float32)
     fill_uniform(rows, ids, 0.5 / settings.dim, stream(settings.seed))
-    rows[:, -1] = 1
+    rows[:, -1] = 0
     if origin:
         earlier = origin.ids_of(vocabulary)[ids // 2]
         known = np.flatnonzero(earlier >= 0)

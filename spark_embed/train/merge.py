@@ -37,7 +37,7 @@ class Merge:
     threads: int
     rate: float
     output_rows: int
-    curvatures: tuple[Curvature, Curvature] | None  # for output and input rows; None takes the plain mean
+    curvatures: str | None  # a file; None takes the plain mean
 
     def blocks(self, numbers: list[int]) -> list[str]:
         return in_threads(self._block, numbers, self.threads)
@@ -53,7 +53,9 @@ class Merge:
         else:
             shared = np.flatnonzero(workers > 1)
             is_output = shared * len(self.model.blocks) + number < self.output_rows
-            for rows, curvature in zip((shared[is_output], shared[~is_output]), self.curvatures, strict=True):
+            for side, rows in enumerate((shared[is_output], shared[~is_output])):
+                directions, strengths = read_part(self.curvatures, side).values()
+                curvature = Curvature(directions.reshape(len(strengths), -1), strengths)
                 for start in range(0, len(rows), ROWS_AT_ONCE):
                     some = rows[start : start + ROWS_AT_ONCE]
                     sums[some] = weighted(sums[some], self.rate * updates[some], workers[some], curvature)

@@ -12,6 +12,8 @@ from spark_embed.text.subwords import ngram_buckets
 from spark_embed.train.trainer import Origin
 
 NOISE_EXPONENT = 0.75  # Mikolov et al. 2013
+# Factors on the rate, where training starts from earlier vectors.
+NEW_ROW_PACE, OLD_ROW_PACE, SLOWEST_PACE, SETTLED_COUNT = 0.7, 0.45, 0.05, 60
 
 
 def keep_probabilities(counts: np.ndarray, threshold: float) -> np.ndarray:
@@ -34,16 +36,17 @@ class Layout:
     settings: Settings
     has_ngrams: bool
     origin: Origin | None
-    old_pace: float
     data: str
 
     def write_tables(self) -> int:
         """Returns the number of rows."""
         known, words, settings = self.vocabulary.read(), self.vocabulary.size, self.settings
         starts, buckets, rows = np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0, np.int32)
+        row_counts = np.tile(known["counts"], 2)
         if self.has_ngrams:
             starts, hashed = ngram_buckets(known["words"], settings.min_ngram, settings.max_ngram, settings.buckets)
             buckets, rows = np.unique(hashed, return_inverse=True)
+            row_counts = np.append(row_counts, np.bincount(rows, np.repeat(known["counts"], np.diff(starts))))
             rows = (rows + 2 * words).astype(np.int32)
         earlier_rows = self._earlier_rows(buckets)
         keep, noise = keep_probabilities(known["counts"], settings.sample), noise_probabilities(known["counts"])
@@ -53,7 +56,7 @@ class Layout:
             "noise": alias_table(noise),
             "ngram_starts": starts,
             "ngram_rows": rows,
-            "paces": self._paces(earlier_rows),
+            "paces": self._paces(earlier_rows, row_counts) if self.origin else np.empty(0, np.float32),
         }
         write_parts(f"{self.data}/objective.arrow", [tables])
         write_parts(f"{self.data}/rows.arrow", [{"buckets": buckets, "earlier_rows": earlier_rows}])
@@ -75,11 +78,12 @@ class Layout:
             ngram_rows = np.where(np.isin(buckets, known), 2 * words + np.searchsorted(known, buckets), -1)
         return np.concatenate([ids, np.where(ids < 0, -1, words + ids), ngram_rows])
 
-    def _paces(self, earlier_rows: np.ndarray) -> np.ndarray:
-        """Rows that are trained already move slowly, so that they keep what they know; new ones learn at full rate."""
-        import os
-
-        return np.where(earlier_rows < 0, 1, float(os.environ.get("PACE", self.old_pace))).astype(np.float32)
+    def _paces(self, earlier_rows: np.ndarray, row_counts: np.ndarray) -> np.ndarray:
+        """The more text a row has learned from, the less a refresh's small and slanted sample may move it."""
+        if self.origin and self.origin.model:
+            settled = np.clip(np.sqrt(SETTLED_COUNT / row_counts), SLOWEST_PACE, OLD_ROW_PACE)
+            return np.where(earlier_rows < 0, NEW_ROW_PACE, settled).astype(np.float32)
+        return np.where(earlier_rows < 0, 1, OLD_ROW_PACE).astype(np.float32)
 
     def first_rows(self, ids: np.ndarray) -> np.ndarray:
         words, dim = self.vocabulary.size, self.settings.dim

@@ -32,6 +32,7 @@ BLOCK_VALUES = 1 << 22
 # Without --epochs, a small corpus is read often enough to make this many tokens.
 SMALL_CORPUS_TOKENS, USUAL_EPOCHS, MOST_EPOCHS = 20_000_000, 5, 20
 NGRAMS_PER_GROUP = 2048  # a query for an unknown word reads a few small row groups
+REFRESH_EPOCHS = 0.6  # of the usual number
 SMALLEST_REFRESH = 0.01  # of the corpus
 
 
@@ -50,7 +51,6 @@ class SkipGram(Trainer):
     when_unset: ClassVar[dict[str, Any]] = {"window": 5, "rate": 0.05, "output": "w+c"}
     unit = "words"
     is_pooled = has_ngrams = False
-    old_pace = 0.3
 
     @staticmethod
     def needs(settings: Settings) -> Sequence[str]:
@@ -58,13 +58,15 @@ class SkipGram(Trainer):
 
     def prepare(self, workers: int, origin: Origin | None) -> Checkpoint:
         settings, data = self.settings, self.job.scratch("data")
-        layout = Layout(self.vocabulary, settings, self.has_ngrams, origin, self.old_pace, data)
+        layout = Layout(self.vocabulary, settings, self.has_ngrams, origin, data)
         rows = self.cluster.once(layout.write_tables)
         values = rows * settings.dim
         blocks = min(rows, max(2, -(-values // BLOCK_VALUES)) + 1) // 2 * 2
         self._check_memory(rows, workers, blocks)
         epochs = settings.epochs or min(max(SMALL_CORPUS_TOKENS // self.vocabulary.tokens, USUAL_EPOCHS), MOST_EPOCHS)
-        passes, replay = self._refresh(origin, epochs) if origin and origin.model else (epochs, None)
+        passes, replay = (
+            self._refresh(origin, math.ceil(REFRESH_EPOCHS * epochs)) if origin and origin.model else (epochs, None)
+        )
         packed = pack(self.job, data, replay)
         if not packed.lines:
             raise SparkEmbedError(

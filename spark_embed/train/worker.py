@@ -25,7 +25,7 @@ class Outcome(NamedTuple):
     loss: float
     predictions: int
     files: tuple[str, ...]  # a lone worker's new blocks, or else one file of changes
-    curvatures: tuple[Curvature, Curvature] | None = None
+    curvatures: str | None = None  # a file with a part each for output and input rows
 
 
 @dataclass(frozen=True)
@@ -64,9 +64,10 @@ class Round:
         updates, outcomes = np.zeros(len(model), np.float32), []
         for worker in workers:
             losses = self._train_share(worker, model, objective, updates)
-            curvatures = self._curvatures(model, objective) if worker == 0 else None
-            changes = (take_changes(model, base, number, blocks, updates) for number, base in enumerate(bases))
             url = f"{self.folder}/{worker}-{uuid.uuid4().hex[:8]}.arrow"
+            if curvatures := f"{url}.curvatures" if worker == 0 else None:
+                write_parts(curvatures, map(Curvature._asdict, self._curvatures(model, objective)))
+            changes = (take_changes(model, base, number, blocks, updates) for number, base in enumerate(bases))
             write_parts(url, (dict(zip(("places", "scores", "changes"), part, strict=True)) for part in changes))
             outcomes.append(Outcome(*losses, (url,), curvatures))
         return outcomes

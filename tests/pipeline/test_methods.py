@@ -21,7 +21,7 @@ word2vec = pytest.mark.parametrize("method", ["sgns", "cbow", "fasttext"])
 @every_method
 @pytest.mark.parametrize("workers", [1, 3])
 def test_neighbours_share_a_topic(run, store, topics, method, workers):
-    run(topics, method=method, workers=workers, threads=2)
+    run(topics, method=method, workers=workers, threads=2, epochs=15 if method == "glove" else 2)
     assert topic_purity(store) > 0.98
     assert rows(store, f"vectors/{method}", "id", "word", "count") == rows(store, "vocabulary", "id", "word", "count")
     losses = [loss for (loss,) in rows(store, f"loss/{method}", "loss")]
@@ -31,7 +31,7 @@ def test_neighbours_share_a_topic(run, store, topics, method, workers):
 @every_method
 @pytest.mark.parametrize("workers", [1, 2])
 def test_a_resumed_run_gives_the_same_bits(run, store, topics, tmp_path, monkeypatch, method, workers):
-    options = {"method": method, "round_tokens": 5000 if workers == 1 else None, "epochs": 3, "svd_tolerance": 1e-4}
+    options = {"method": method, "round_tokens": 2000 if workers == 1 else None, "epochs": 3, "svd_tolerance": 1e-4}
     run(topics, tmp_path / "unbroken", workers=workers, **options)
     calls, remember = itertools.count(1), Writer.remember
 
