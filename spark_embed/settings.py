@@ -2,6 +2,7 @@
 
 import difflib
 import math
+import os
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, TypeVar, get_type_hints
 
@@ -156,9 +157,11 @@ def overridden(base: Options, given: Mapping[str, Any]) -> Options:
 
 def _checked(name: str, kind: Any, value: Any) -> Any:
     if kind.__origin__ == Words:
-        items = [value] if isinstance(value, str) else value
+        items = [value] if isinstance(value, str | os.PathLike) else value
         if isinstance(items, list | tuple | set | frozenset):
             value = [part.strip() for item in items for part in str(item).split(",") if part.strip()]
+    elif isinstance(value, os.PathLike):
+        value = os.fspath(value)
     try:
         checked = msgspec.convert(value, kind, strict=False)
     except msgspec.ValidationError as error:

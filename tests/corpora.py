@@ -11,12 +11,12 @@ TOPICS = ("cat", "ship", "star", "rock")
 
 
 def topic_lines(lines=1500, seed=0, topics=TOPICS, words=25, length=12):
-    """Each line keeps to one topic, so a word's neighbours should share its prefix."""
+    """Each line mostly keeps to one topic, so a word's neighbours should share its prefix."""
     random = np.random.default_rng(seed)
-    return [
-        " ".join(f"{topics[line % len(topics)]}{word}" for word in random.integers(0, words, length))
-        for line in range(lines)
-    ]
+    # GloVe learns only from pairs that occur, so a few words must stray.
+    strays = random.integers(len(topics), size=(lines, length)) * (random.random((lines, length)) < 0.08)
+    chosen = (np.arange(lines)[:, None] + strays) % len(topics)
+    return [" ".join(f"{topics[topic]}{random.integers(words)}" for topic in line) for line in chosen]
 
 
 def zipf_lines(lines, seed=0, longest=30):

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import gc
 import pickle
 import re
 import sys
@@ -157,6 +158,7 @@ def as_task(function: Callable[[Item], Result]) -> Callable[[Item], Result]:
     return partial(_in_task, function, settings)
 
 
+_MANY_OBJECTS = 20_000
 _thread_pools: list[ThreadpoolController] = []
 
 
@@ -170,7 +172,12 @@ def _in_task(function: Callable[[Item], Result], client_settings: dict[str, Any]
     if not _thread_pools:
         _thread_pools.append(ThreadpoolController())
     with _thread_pools[0].limit(limits=1):
-        return function(item)
+        result = function(item)
+    # PySpark collects garbage after each task, and would walk all of Numba's long-lived objects every time.
+    if len(gc.get_objects()) > _MANY_OBJECTS:
+        gc.collect()
+        gc.freeze()
+    return result
 
 
 def in_threads(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> list[Result]:

@@ -10,13 +10,15 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from spark_embed.kernels.jit import inlined, kernel
-from spark_embed.kernels.simd import load_bytes
+from spark_embed.kernels.random import HALF, LOW_HALF
+from spark_embed.kernels.simd import load_bytes, prefetch
 from spark_embed.kernels.streams import DOCUMENT, LINE, PARAGRAPH
 
 GAP = 0xF8  # a control byte is GAP | flags
 NEXT_RECORD = GAP | PARAGRAPH  # free for this, since it lacks LINE
 PADDING = 8
 
+_BATCH = 64
 _ALL_BITS = np.uint64(2**64 - 1)
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
@@ -35,7 +37,8 @@ def fold(
     """The folded stream of the records text[offsets[i] : offsets[i + 1]].
 
     `table` maps each byte, and CR and LF to GAP | LINE. The last three are the flags of the break after a line, after a
-    blank line and after a record; a record with flags 0 ends as a line does.
+    blank line and after a record; a record with flags 0 ends as a line does. Where the hyphen is a gap, so are
+    U+2010 to U+201F.
     """
     stream = np.empty(offsets[-1] - offsets[0] + 2 * len(offsets), np.uint8)
     size = 0
@@ -50,6 +53,8 @@ def fold(
                 at += text[at] == 13 and text[at + 1] == 10
                 byte = GAP | (paragraph if _is_blank(text, line_start, at) else line)
                 line_start = at + 1
+            elif byte == 0xE2 and table[ord("-")] == GAP and text[at + 1] == 0x80 and text[at + 2] >> 4 == 9:
+                byte, at = np.uint8(GAP), at + 2
             stream[np.uint64(size)] = byte
             size += 1
             at += 1
@@ -113,6 +118,68 @@ def _grown(table: np.ndarray, bits: int) -> np.ndarray:
     return larger
 
 
+@inlined
+def _find_batch(
+    stream: np.ndarray,
+    at: int,
+    ids: np.ndarray,
+    size: int,
+    table: np.ndarray,
+    bits: int,
+    keys: np.ndarray,
+    found: np.ndarray,
+) -> tuple[int, int, int]:
+    """Notes the next pieces' keys, and in `found` their start, length and place in `ids`. Breaks go into `ids`."""
+    end = len(stream) - PADDING
+    count = 0
+    while at < end and count < _BATCH:
+        if stream[at] >= GAP:
+            ids[size] = GAP - np.int32(stream[at])
+            size += stream[at] != GAP
+            at += 1
+            continue
+        keys[count], length = _key(stream, at)
+        prefetch(table.ctypes.data, 16 * _slot(keys[count], bits))
+        found[count, 0], found[count, 1], found[count, 2] = at, length, size
+        count, size = count + 1, size + 1
+        at += length + (stream[at + length] == GAP)
+    return at, size, count
+
+
+@inlined
+def _look_up(
+    stream: np.ndarray,
+    keys: np.ndarray,
+    found: np.ndarray,
+    table: np.ndarray,
+    bits: int,
+    kept: np.ndarray,
+    offsets: np.ndarray,
+    pieces: int,
+    ids: np.ndarray,
+) -> int:
+    """Writes the batch's ids, adding new pieces. Returns the number of pieces."""
+    for index in range(len(keys)):
+        key, first, length = keys[index], found[index, 0], found[index, 1]
+        slot = np.uint64(_slot(key, bits))
+        while table[slot, 0]:
+            if table[slot, 0] == key and (
+                length < 8 or _is_same_piece(stream, first, kept, np.int64(table[slot, 1] >> HALF))
+            ):
+                break
+            slot = (slot + np.uint64(1)) & np.uint64(len(table) - 1)
+        else:
+            start = offsets[pieces]
+            table[slot, 0], table[slot, 1] = key, (start + pieces) << 32 | pieces
+            for letter in range(length):
+                kept[start + pieces + letter] = stream[first + letter]
+            kept[start + pieces + length] = GAP
+            pieces += 1
+            offsets[pieces] = start + length
+        ids[np.uint64(found[index, 2])] = table[slot, 1] & LOW_HALF
+    return pieces
+
+
 @kernel
 def number_pieces(stream: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Numbers the pieces of a folded stream that ends in PADDING gaps, in order of first appearance.
@@ -122,40 +189,23 @@ def number_pieces(stream: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarra
     end = len(stream) - PADDING
     ids = np.empty(len(stream), np.int32)
     # Only what is used of these is ever touched.
-    letters, offsets = np.empty(len(stream), np.uint8), np.zeros(len(stream) // 2 + 1, np.int64)
+    offsets = np.empty(len(stream) // 2 + 1, np.int64)
+    offsets[0] = 0
     # Kept pieces are compared here, closer together than in the stream. Each is followed by a gap.
     kept = np.empty(len(stream) + PADDING, np.uint8)
     bits = 12
-    table = np.zeros((1 << bits, 2), np.uint64)  # key, id
+    table = np.zeros((1 << bits, 2), np.uint64)  # key; then the piece's place in `kept`, above its id
+    keys, found = np.empty(_BATCH, np.uint64), np.empty((_BATCH, 3), np.int64)
     at = size = pieces = 0
     while at < end:
-        if stream[at] >= GAP:
-            ids[size] = GAP - np.int32(stream[at])
-            size += stream[at] != GAP
-            at += 1
-            continue
-        key, length = _key(stream, at)
-        slot = _slot(key, bits)
-        while table[slot, 0]:
-            piece = np.int64(table[slot, 1])
-            if table[slot, 0] == key and (length < 8 or _is_same_piece(stream, at, kept, offsets[piece] + piece)):
-                break
-            slot = (slot + 1) & (len(table) - 1)
-        else:
-            piece, start = pieces, offsets[pieces]
-            table[slot, 0], table[slot, 1] = key, piece
-            for index in range(length):
-                letters[start + index] = kept[start + piece + index] = stream[at + index]
-            kept[start + piece + length] = GAP
-            pieces += 1
-            offsets[pieces] = start + length
-            if 3 * pieces > len(table):
-                bits += 1
-                table = _grown(table, bits)
-        ids[size] = piece
-        size += 1
-        at += length + (stream[at + length] == GAP)
-    return ids[:size], letters[: offsets[pieces]].copy(), offsets[: pieces + 1].copy()
+        if 3 * (pieces + _BATCH) > len(table):
+            bits += 1
+            table = _grown(table, bits)
+        # A batch of pieces is found before any is looked up, so that their slots are fetched together.
+        at, size, count = _find_batch(stream, at, ids, size, table, bits, keys, found)
+        pieces = _look_up(stream, keys[:count], found, table, bits, kept, offsets, pieces, ids)
+    letters = kept[: offsets[pieces] + pieces]
+    return ids[:size], letters[letters != GAP], offsets[: pieces + 1].copy()
 
 
 @kernel

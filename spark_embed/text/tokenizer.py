@@ -23,7 +23,8 @@ _SEPARATORS = {
     "words": bytes(byte for byte in range(128) if not chr(byte).isalnum()),
     "whitespace": bytes(byte for byte in range(128) if chr(byte).isspace()),
 }
-_PIECE = re.compile("[0-9A-Za-z\x80-\U0010ffff]+")
+# Typographic dashes and quotes, U+2010 to U+201F, cut pieces too: they are most of what is not ASCII in English.
+_PIECE = re.compile("[0-9A-Za-z\x80-\u200f\u2020-\U0010ffff]+")
 _LINE = re.compile(r"[^\r\n]+")
 # No character takes more than 33 bytes once normalised, so a shorter text cannot hold too long a token.
 _SAFE_LENGTH = MAX_TOKEN_BYTES // 33

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 TOKENS_PER_WORKER = 4_000_000
 # Loading and saving one value of the model takes about as long as training this many tokens on one thread.
 TOKENS_PER_VALUE = 0.01
+SHORTEST_ROUND = 20_000
 FIRST_ROUND_TOKENS, FIRST_ROUND_SHARE = 4_000_000, 1 / 8  # of an epoch
 
 
@@ -19,16 +20,19 @@ def round_ends(size: int, epochs: int, workers: int, threads: int, model_values:
     total = size * epochs
     if workers == 1:  # nothing to merge: a round is only a checkpoint
         return list(_even(0, total, most or threads * max(4 * TOKENS_PER_WORKER, balanced)))
-    longest = min(-(-size // _rounds_per_epoch(workers)), workers * (most or max(TOKENS_PER_WORKER, balanced)))
+    longest = min(
+        -(-size // _rounds_per_epoch(workers, size, epochs)), workers * (most or max(TOKENS_PER_WORKER, balanced))
+    )
     ends = [max(1, min(int(size * FIRST_ROUND_SHARE), most or FIRST_ROUND_TOKENS))]
     while ends[-1] < longest / 2:  # a young model changes fastest
         ends.append(2 * ends[-1])
     return [*ends, *_even(ends[-1], total, longest)]
 
 
-def _rounds_per_epoch(workers: int) -> int:
-    """More workers see less of the round each, and so must meet more often."""
-    return 3 if workers == 2 else 6 if workers <= 4 else 12 if workers <= 16 else 16
+def _rounds_per_epoch(workers: int, size: int, epochs: int) -> int:
+    """More workers see less of the round each, and so must meet more often. Many epochs make up for it."""
+    usual = 3 if workers == 2 else 6 if workers <= 4 else 12 if workers <= 16 else 16
+    return max(2, min(usual, 5 * usual // epochs, size // SHORTEST_ROUND))
 
 
 def _even(start: int, stop: int, longest: int) -> Iterator[int]:

@@ -242,10 +242,9 @@ def _add_up(basis: _Basis, urls: Sequence[str], shift: float, folder: str, numbe
     following = sum((read_part(url, number)["rows"].reshape(current.shape) for url in urls), -shift * current).astype(
         np.float32
     )
-    both = np.hstack([current, following], dtype=np.float64)
-    width, gram = current.shape[1], both.T @ both
-    overlap, cross = gram[:width, :width], gram[:width, width:]
-    grams = np.array([overlap, (cross + cross.T) / 2 + shift * overlap, gram[width:, width:]])
+    written = following.astype(np.float64)
+    overlap, cross = current.T @ current, current.T @ written
+    grams = np.array([overlap, (cross + cross.T) / 2 + shift * overlap, written.T @ written])
     return write_block(folder, number, following), grams
 
 

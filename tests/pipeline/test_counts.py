@@ -193,7 +193,7 @@ def test_other_tools_read_the_tables(run, spark, store, topics):
     for table in opened.tables:
         size = len(opened.read(table))
         assert len(pd.read_parquet(opened.path(table))) == spark.read.parquet(opened.path(table)).count() == size
-        assert duckdb.sql(f"SELECT count(*) FROM '{opened.path(table)}/*.parquet'").fetchone() == (size,)
+        assert duckdb.sql(f"SELECT count(*) FROM '{opened.path(table)}/*.parquet'").fetchall() == [(size,)]
     types = {"id": "int", "word": "string", "count": "bigint", "vector": "array<float>"}
     assert dict(spark.read.parquet(opened.path("vectors/sgns")).dtypes) == types
     nearest = [(n.word, rank) for rank, n in enumerate(WordVectors.of(store).similar("cat1", 3), 1)]

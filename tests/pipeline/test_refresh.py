@@ -147,12 +147,10 @@ def test_imported_vectors_are_a_starting_point(run, store, topics, tmp_path, met
         "".join(f"{w} {' '.join(map(str, v))}\n" for w, v in zip(words, vectors, strict=True))
     )
     spark_embed.import_vectors(file, store)
+    run(topics, tmp_path / "second", method=method, rate=1e-9, epochs=1, init_from=store)
     run(topics, method=method, dim=16, rate=1e-9, epochs=1)
-    run(topics, tmp_path / "second", method=method, rate=1e-9, epochs=1, init_from=str(store))
     for trained in (store, tmp_path / "second"):
-        assert WordVectors.of(trained, method).vector("ship2") == pytest.approx(
-            vectors[1], abs=0.1, rel=1.5 * (trained != store)
-        )
+        assert WordVectors.of(trained, method).vector("ship2") == pytest.approx(vectors[1], abs=0.1)
     assert set(Store(store).methods) == {method, "imported"}
 
 
@@ -178,7 +176,7 @@ def test_versions_rollback_and_views(run, store, topics):
         connection = duckdb.connect().execute((store / "views.sql").read_text())
         return connection.sql(
             "SELECT count(*) FROM cooccurrence WHERE word = 'moon1' AND context = 'moon2'"
-        ).fetchone()[0]
+        ).fetchall()[0][0]
 
     run(topics, tables="cooccurrence,tfidf")
     first = Store(store)
