@@ -30,11 +30,11 @@ def locate(url: str) -> tuple[fsspec.AbstractFileSystem, str]:
         return LocalFileSystem(), url
     try:
         if is_s3(url):
-            from spark_embed.cluster import s3, s3a
+            from spark_embed.s3 import client, settings
 
             if "s3" not in client_settings:
-                client_settings["s3"] = s3a.ambient_settings()
-            return s3.client(client_settings["s3"], rest.partition("/")[0]), rest.rstrip("/")
+                client_settings["s3"] = settings.ambient_settings()
+            return client.client(client_settings["s3"], rest.partition("/")[0]), rest.rstrip("/")
         # A cached listing would hide another run's manifest.
         return fsspec.url_to_fs(url, use_listings_cache=False)
     except (ImportError, ValueError) as error:
@@ -171,6 +171,9 @@ def writing(url: str, *, exclusive: bool = False) -> Iterator[IO[bytes]]:
     try:
         with open(temporary, "wb") if is_local(url) else fs.open(temporary, "wb") as file:
             yield file
+            if exclusive and is_local(url):  # a manifest must not be empty after a power cut
+                file.flush()
+                os.fsync(file.fileno())
         if is_local(url):
             (os.link if exclusive else os.replace)(temporary, path)
         elif exclusive and fs.exists(path):
@@ -181,6 +184,13 @@ def writing(url: str, *, exclusive: bool = False) -> Iterator[IO[bytes]]:
         with contextlib.suppress(FileNotFoundError):
             if is_local(url) or fs.exists(temporary):
                 fs.rm_file(temporary)
+
+
+def flush(url: str) -> None:
+    """Puts a local file, or a folder's files, on the disk. Remote ones are safe once they are closed."""
+    for path in LocalFileSystem().find(url) if is_local(url) else ():
+        with contextlib.suppress(FileNotFoundError), open(path, "rb") as file:
+            os.fsync(file.fileno())
 
 
 def write(url: str, content: bytes | memoryview, *, exclusive: bool = False) -> None:

@@ -214,5 +214,9 @@ class _ModelReader(DefaultParamsReader):
     def load(self, path: str) -> Word2VecModel:
         snapshot = open_store(self.sparkSession, f"{_folder(path)}/store")
         model = super().load(path)
+        # Overwriting a saved Pipeline deletes it before its stages are asked to save themselves.
+        if (cluster := Cluster(self.sparkSession)).local_slots:
+            copy_vectors(snapshot, model.getMethod(), root := _temporary_store(self.sparkSession), cluster)
+            snapshot = Store(root)
         model._snapshot = snapshot
         return model

@@ -32,8 +32,7 @@ VERBS = {
 }
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    argv = list(sys.argv[1:] if argv is None else argv)
+def parse(argv: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="spark-embed", description="Word vectors and count tables on Apache Spark.")
     verbs = parser.add_subparsers(metavar="VERB", required=True)
     for verb, (module_name, summary) in VERBS.items():
@@ -42,7 +41,11 @@ def main(argv: Sequence[str] | None = None) -> int:
             module = importlib.import_module(f"spark_embed.cli.{module_name}")
             getattr(module, f"{verb}_arguments")(verb_parser)
             verb_parser.set_defaults(command=getattr(module, f"{verb}_command"))
-    args = parser.parse_args(argv or ["--help"])
+    return parser.parse_args(argv or ["--help"])
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = parse(list(sys.argv[1:] if argv is None else argv))
     try:
         args.command(args)
         sys.stdout.flush()

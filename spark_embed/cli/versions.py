@@ -49,7 +49,7 @@ def info_command(args: argparse.Namespace) -> None:
     if store.manifest.rolled_back:
         print("It was rolled back: runs leave it as it is until one has --force.")
     print()
-    show([version | {"current": "*" * version["current"]} for version in versions])
+    show([version | {"current": "*" if version["current"] else ""} for version in versions])
     print()
     show([{"table": table, "location": location} for table, location in tables.items()])
     defaults = msgspec.to_builtins(Settings())

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from spark_embed.cluster.defaults import spark_defaults
 from spark_embed.errors import SparkEmbedError
+from spark_embed.s3.spark_defaults import spark_defaults
 
 if TYPE_CHECKING:
     from pyspark import SparkConf, SparkContext

@@ -1,8 +1,8 @@
 """Runs plain functions as Spark tasks. Tasks exchange data through the store, and return only small results."""
 
 import contextlib
-import os
 import gc
+import os
 import pickle
 import re
 import sys
@@ -16,9 +16,9 @@ from typing import Any, TypeVar
 from threadpoolctl import ThreadpoolController
 
 from spark_embed import files
-from spark_embed.cluster.s3a import aws_variables, settings_in
 from spark_embed.cluster.session import is_local_master, is_submitted, local_session, start_context
 from spark_embed.errors import SparkEmbedError
+from spark_embed.s3.settings import aws_variables, settings_in
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

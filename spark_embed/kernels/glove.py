@@ -12,8 +12,8 @@ from spark_embed.kernels.tile import prefetch_row
 
 GROUP_ROWS = 1 << 16
 EXTRAS = 2  # after a stored row's vector: its bias and its AdaGrad sum
-# A vector's steps are far smaller than its bias's, so it takes this share of their AdaGrad sum.
-VECTOR_SHARE = 0.001
+# AdaGrad adds up squared steps, which are about this share of the squared errors.
+STEP_SHARE = 0.001
 _CHUNK = 1024
 _AHEAD = 4
 
@@ -50,8 +50,8 @@ def train_tile(
 ) -> float:
     """One pass over a tile, in place. Returns the sum of f(x) (w·c + b + b' - log x)² / 2.
 
-    The vectors come from `aligned_rows`. Each row has one AdaGrad sum, of the squared errors that it met. As in
-    Stanford's program, biases step without the rate. `decay` adds f(x) decay (|w|² + |c|²) / 2 to a cell's cost.
+    The vectors come from `aligned_rows`. Each row has one AdaGrad sum, of the squared errors that it met.
+    `decay` adds f(x) decay (|w|² + |c|²) / 2 to a cell's cost.
     """
     places, logs = cells.view(np.uint16), cells.view(np.float32)
     word_base, context_base, stride = np.int64(words.ctypes.data), np.int64(contexts.ctypes.data), words.strides[0]
@@ -77,8 +77,8 @@ def train_tile(
                 dots = fma(load(word_row, at), load(context_row, at), dots)
                 at += STEP
             word_sum, context_sum = word_extras[word, 1], context_extras[context, 1]
-            word_rate = eta / np.sqrt(unit + np.float32(VECTOR_SHARE) * word_sum)
-            context_rate = eta / np.sqrt(unit + np.float32(VECTOR_SHARE) * context_sum)
+            word_rate = eta / np.sqrt(unit + np.float32(STEP_SHARE) * word_sum)
+            context_rate = eta / np.sqrt(unit + np.float32(STEP_SHARE) * context_sum)
             shrinking = weights[index] * np.float32(decay)
             word_keeps, context_keeps = unit - shrinking * word_rate, unit - shrinking * context_rate
             residual = total(dots) + (word_extras[word, 0] + context_extras[context, 0] - logs[cell + cell + one])
@@ -90,8 +90,8 @@ def train_tile(
                 store(word_row, at, fma(context_slice, -error * word_rate, word_slice * word_keeps))
                 store(context_row, at, fma(word_slice, -error * context_rate, context_slice * context_keeps))
                 at += STEP
-            word_extras[word, 0] -= error / np.sqrt(unit + word_sum)
-            context_extras[context, 0] -= error / np.sqrt(unit + context_sum)
+            word_extras[word, 0] -= error * word_rate
+            context_extras[context, 0] -= error * context_rate
             word_extras[word, 1], context_extras[context, 1] = word_sum + error * error, context_sum + error * error
-        cost += chunk_cost
+        cost += float(chunk_cost)
     return cost / 2

@@ -14,6 +14,7 @@ import numba
 from numba.core.compiler_lock import global_compiler_lock
 
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
+_INLINED: dict[str, Any] = {"forceinline": True, "_nrt": False, "no_cpython_wrapper": True}
 
 
 @functools.cache
@@ -48,4 +49,4 @@ def _compile_alone(compile_for: Callable[[Any], Any], lock_file: str, signature:
 
 def inlined(function: Callable[..., Any]) -> Any:
     """Compiles a helper into the kernels that call it. It cannot allocate, and so counts no references."""
-    return numba.njit(function, forceinline=True, _nrt=False, no_cpython_wrapper=True, **_OPTIONS)
+    return numba.njit(function, **_OPTIONS, **_INLINED)

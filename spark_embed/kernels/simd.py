@@ -76,7 +76,7 @@ def _pointer(builder: Any, address: Any, offset: Any, element: ir.Type) -> Any:
 def _lifted(emit: Callable[..., Any], result: Any, kinds: Sequence[Any]) -> tuple[Any, Callable[..., Any]]:
     """The signature and code of `emit` applied over tuples. A float among vectors is spread over the lanes."""
     size = max((len(kind) for kind in kinds if isinstance(kind, types.BaseTuple)), default=0)
-    members = [kind[0] if isinstance(kind, types.BaseTuple) else kind for kind in kinds]
+    members = [getattr(kind, "types", [kind])[0] for kind in kinds]
     vector = next((kind for kind in members if isinstance(kind, Vector)), Vector(LANES))
     result = vector if result is Vector else result
     whole = types.UniTuple(result, size) if size and result is not types.none else result
@@ -182,7 +182,8 @@ def accumulate(_: Any, weights: Any, vectors: Any, start: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         total = arguments[2]
         for index in range(len(vectors)):
-            total = _fma(builder, *(builder.extract_value(each, index) for each in arguments[:2]), total)
+            weight, vector = (builder.extract_value(each, index) for each in arguments[:2])
+            total = _fma(builder, weight, vector, total)
         return total
 
     return start(weights, vectors, start), generate
@@ -268,7 +269,7 @@ def log2(_: Any, vector: Any) -> Any:
 
 
 def _define(symbol: Callable[..., Any], instruction: str) -> None:
-    apply = intrinsic(
+    apply = _operation(
         lambda _, a, b: _lifted(lambda builder, x, y: getattr(builder, instruction)(x, y), Vector, (a, b))
     )
     overload(symbol)(lambda a, b: (lambda a, b: apply(a, b)) if Vector in (type(a), type(b)) else None)

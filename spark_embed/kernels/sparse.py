@@ -37,7 +37,7 @@ def _ratios_above_one(
         for cell in range(start, stop):
             ratio = np.float32(counts[cell] / (total * expected[columns[cell]]))
             kept_rows[size], kept_columns[size], ratios[size] = rows[cell], columns[cell], ratio
-            size += ratio > 1
+            size += int(ratio > 1)
         start = stop
     return kept_rows[:size], kept_columns[:size], ratios[:size]
 

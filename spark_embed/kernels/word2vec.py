@@ -85,8 +85,8 @@ def _choose_outputs(
 ) -> tuple[int, int]:
     """Draws the negatives. Returns the number of predictions and of scores; counts the scores per row in `updates`."""
     base, stride, padded = np.int64(model.ctypes.data), model.strides[0], len(batch.outputs) // (BATCH + STEPS_AHEAD)
-    for slot in range(size * padded):
-        batch.outputs[slot] = from_alias(objective.noise, draw(seed, slot))
+    for drawn in range(size * padded):
+        batch.outputs[drawn] = from_alias(objective.noise, draw(seed, drawn))
     predictions = scores = 0
     for position in range(size):
         centre = np.int64(batch.words[position])

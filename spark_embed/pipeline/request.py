@@ -13,6 +13,7 @@ from spark_embed.pipeline import plan
 from spark_embed.settings import RunOptions, Settings, check_names, overridden
 from spark_embed.store.store import Snapshot
 from spark_embed.text.decoding import codec_name, read_text
+from spark_embed.text.formats import format_named
 from spark_embed.text.tokenizer import Tokenizer, with_stop_word_files
 from spark_embed.vectors.evaluation_sets import read_sets
 
@@ -35,6 +36,7 @@ class Request:
         settings = msgspec.structs.replace(settings, eval_files=tuple(map(files.absolute, settings.eval_files)))
         read_sets(settings.eval_files)
         codec_name(settings.encoding)
+        format_named(settings.input_format or "text")
         Tokenizer(settings).words("")
         if verb == "train" and "corpus" not in previous.version.artifacts:
             raise SparkEmbedError(f"{previous.root} holds no corpus to train from; use `spark-embed run` with an input")

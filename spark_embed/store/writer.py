@@ -67,7 +67,9 @@ class Writer:
                 f"or if it has died, for its lease of {holder.seconds:g} seconds"
             )
         self._beat()
-        self.commit(lease=self._lease)
+        # Checkpoints are not flushed, so those from before a reboot may be incomplete.
+        rebooted = holder and holder.host == self._lease.host and holder.process_started < psutil.boot_time() - 2
+        self.commit(lease=self._lease, unpublished={} if rebooted else self.manifest.unpublished)
         self._heart.start()
         return self
 
@@ -108,6 +110,7 @@ class Writer:
 
     def publish(self, version: Version) -> int:
         number = self.manifest.last_number + 1
+        self._flush(version)
         published = Published(
             number=number,
             created=datetime.now(UTC),
@@ -122,7 +125,16 @@ class Writer:
     def save_version(self, number: int, version: Version) -> str:
         file = self.new_folder(f"version-{number}-{self._number}.json")
         save(f"{self.root}/{file}", version)
+        files.flush(f"{self.root}/{file}")
         return file
+
+    def _flush(self, version: Version) -> None:
+        """Puts a version's new files on the disk before a manifest names them."""
+        before = self.current.version.artifacts
+        for name, artifact in version.artifacts.items():
+            if before.get(name) != artifact:
+                for folder in (artifact.folder, *artifact.holds, *["segments"] * (name == "corpus")):
+                    files.flush(f"{self.root}/{folder}")
 
     def remove_old_manifests(self) -> None:
         self.check_lease()

@@ -45,9 +45,9 @@ class Layout:
         row_counts = np.tile(known["counts"], 2)
         if self.has_ngrams:
             starts, hashed = ngram_buckets(known["words"], settings.min_ngram, settings.max_ngram, settings.buckets)
-            buckets, rows = np.unique(hashed, return_inverse=True)
-            row_counts = np.append(row_counts, np.bincount(rows, np.repeat(known["counts"], np.diff(starts))))
-            rows = (rows + 2 * words).astype(np.int32)
+            buckets, places = np.unique(hashed, return_inverse=True)
+            row_counts = np.append(row_counts, np.bincount(places, np.repeat(known["counts"], np.diff(starts))))
+            rows = (places + 2 * words).astype(np.int32)
         earlier_rows = self._earlier_rows(buckets)
         keep, noise = keep_probabilities(known["counts"], settings.sample), noise_probabilities(known["counts"])
         tables = {

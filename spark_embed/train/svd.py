@@ -33,6 +33,8 @@ from spark_embed.train.trainer import Checkpoint, Origin, Trainer, VectorRows, r
 CHUNK_ROWS = 4096
 MOST_ROUNDS = 100
 BLOCK_VALUES = 1 << 20
+# Of the largest squared singular value. A shift of at least this keeps the basis whole where A lacks rank.
+ROUNDING = 1e-6
 NEGLIGIBLE = 1e-12  # of the largest squared singular value: float32 cannot tell less from zero
 
 
@@ -114,7 +116,8 @@ class Svd(Trainer):
         write_parts(
             f"{data}/chunks.arrow", [dict(zip(Chunk._fields, map(np.array, zip(*chunks, strict=True)), strict=True))]
         )
-        plan = {"shift": 0.0, "values": [], "squares": sum(chunk.squares for chunk in chunks)}
+        squares = sum(chunk.squares for chunk in chunks)
+        plan = {"shift": -ROUNDING * squares, "values": [], "squares": squares}
         return Checkpoint(
             workers=workers, model=model, data=data, plan=plan | {"work": 6 * sum(c.cells for c in chunks)}
         )
@@ -126,7 +129,7 @@ class Svd(Trainer):
         add_up = partial(_add_up, basis, self.cluster.map_shares(multiply, range(workers)), plan["shift"], folder)
         blocks, grams = zip(*self.cluster.map(add_up, range(len(model.blocks))), strict=True)
         files.remove(scratch)
-        overlap, projected, next_overlap = sum(grams)
+        overlap, projected, next_overlap = np.sum(grams, axis=0)
         # Rayleigh-Ritz: the best singular values and vectors within the basis.
         whitening = _whitening(overlap, floor=1e-6, drop=True)
         squares, mixing = np.linalg.eigh(whitening.T @ projected @ whitening)
@@ -141,7 +144,12 @@ class Svd(Trainer):
         following = Matrix(model.rows, len(overlap), blocks)
         _Basis(following, "basis").save(mixing @ _whitening(mixing.T @ next_overlap @ mixing, floor=1e-13, drop=False))
         # Half the smallest value found: the unwanted directions then shrink fastest.
-        plan = {"values": values.tolist(), "shift": float(squares[-1] / 2) if len(squares) > dim else 0.0}
+        shift = (
+            squares[-1] / 2
+            if len(squares) > dim and squares[-1] > 2 * ROUNDING * squares[0]
+            else -ROUNDING * squares[0]
+        )
+        plan = {"values": values.tolist(), "shift": float(shift)}
         return checkpoint.after_round(following, rounds / max(6, rounds + 1), rounds, loss, **plan)
 
     def vector_rows(self, checkpoint: Checkpoint) -> VectorRows:
@@ -187,7 +195,8 @@ def _read_matrix(kind: str, ppmi: Ppmi | None, url: str) -> Cells:
 
 def _write_chunks(kind: str, ppmi: Ppmi | None, folder: str, numbered: tuple[int, str]) -> list[Chunk]:
     rows, columns, values = _read_matrix(kind, ppmi, numbered[1])
-    values, chunks = values.astype(np.float32, copy=False), []
+    values = values.astype(np.float32, copy=False)
+    chunks: list[Chunk] = []
 
     def panels(start: int) -> dict[str, np.ndarray]:
         stop = min(start + CHUNK_ROWS, int(rows[-1]) + 1)

@@ -66,13 +66,13 @@ def test_a_saved_pipeline_outlives_its_store(spark, lines, tmp_path):
     assert (loaded.stages[1].getMethod(), loaded.stages[1].getVectorSize()) == ("fasttext", 8)
 
 
-def test_saving_writes_over_only_on_request_and_never_over_its_own_vectors(model, tmp_path):
+def test_saving_writes_over_only_on_request_and_loses_no_vectors(model, tmp_path):
     path = str(tmp_path / "model")
     model.save(path)
     with pytest.raises(SparkEmbedError, match="exists already"):
         model.save(path)
     model.write().overwrite().save(path)
     loaded = Word2VecModel.load(path)
-    with pytest.raises(SparkEmbedError, match="somewhere else"):
-        loaded.write().overwrite().save(path)
+    loaded.write().overwrite().save(path)
+    assert Word2VecModel.load(path).findSynonymsArray("cat", 3) == model.findSynonymsArray("cat", 3)
     assert loaded.findSynonymsArray("cat", 3) == model.findSynonymsArray("cat", 3)

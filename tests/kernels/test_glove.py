@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spark_embed.kernels.glove import VECTOR_SHARE, deal_cells, train_tile
+from spark_embed.kernels.glove import STEP_SHARE, deal_cells, train_tile
 from spark_embed.kernels.simd import aligned_rows
 
 cells = st.lists(st.tuples(st.integers(0, 4), st.integers(0, 4), st.floats(0.1, 50)), min_size=1, max_size=12)
@@ -25,8 +25,9 @@ def test_a_tile_equals_the_reference(cells, dim, decay):
         cost += weight * residual**2 / 2
         pair = words[word].copy(), contexts[context].copy()
         for row, before, other, extra in zip((words[word], contexts[context]), pair, pair[::-1], own, strict=True):
-            row -= rate * weight * (residual * other + decay * before) / math.sqrt(1 + VECTOR_SHARE * extra[1])
-            extra += -weight * residual / math.sqrt(1 + extra[1]), (weight * residual) ** 2
+            step = rate * weight / math.sqrt(1 + STEP_SHARE * extra[1])
+            row -= step * (residual * other + decay * before)
+            extra += -step * residual, (weight * residual) ** 2
     word_ids, context_ids, counts = map(np.array, zip(*cells, strict=True))
     packed, _ = deal_cells(word_ids.astype(np.int32), context_ids.astype(np.int32), np.log(counts, dtype=np.float32), 0)
     found = train_tile(

@@ -162,7 +162,7 @@ def test_a_failed_write_loses_nothing(stale, run, store, topics):
 
 
 def test_a_store_of_format_1_opens_whole_and_refreshes(run, store, tmp_path):
-    shutil.copytree(Path(__file__).parents[1] / "fixtures" / "store-format-1", store)
+    shutil.unpack_archive(Path(__file__).parents[1] / "fixtures" / "store-format-1.zip", store)
     assert Store(store).methods == ["sgns", "cbow", "fasttext", "glove", "svd"]
     assert_whole(store)
     run(write_shards(tmp_path / "more", topic_lines(30, 1, ["cat", "ship"], words=7)), append=True)

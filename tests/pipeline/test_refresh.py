@@ -114,7 +114,9 @@ def test_a_shard_that_changes_after_listing_is_caught(count, topics, monkeypatch
 def test_a_refresh_learns_new_words_and_keeps_old_ones(run, store, topics, method):
     run(topics, method=method, epochs=15, dim=8)
     before = WordVectors.of(store)
-    write_shards(topics, topic_lines(250, 2, ["cat"], words=45), first=2)
+    renamed = {f"cat{number}": f"cat{number + 25}" for number in range(20)}
+    lines = (line.split() for line in topic_lines(600, 2))
+    write_shards(topics, [" ".join([*w[:5], *(renamed.get(word, word) for word in w[5:])]) for w in lines], first=2)
     run(topics, workers=2)
     assert Store(store).artifact(f"vectors/{method}").facts["warm"]
     assert topic_purity(store, words=[f"cat{number}" for number in range(25, 45)]) > 0.95

@@ -30,13 +30,17 @@ FORMATS = {
 _EXTENSION = re.compile(r"\.(\w+?)(\.(gz|gzip|bz2|xz|zst|zstd))?$")
 
 
+def format_named(name: str) -> Format:
+    for key, known in FORMATS.items():
+        if name.lower() in (key, *known.extensions):
+            return known
+    raise SparkEmbedError(f"--input-format cannot be {name!r}; use one of {', '.join(FORMATS)}")
+
+
 def format_of(source: Source) -> Format:
     """The format that --input-format names, or else the file's extension, or else its first bytes."""
-    if name := source.settings.input_format:
-        for key, known in FORMATS.items():
-            if name.lower() in (key, *known.extensions):
-                return known
-        raise SparkEmbedError(f"--input-format cannot be {name!r}; use one of {', '.join(FORMATS)}")
+    if source.settings.input_format:
+        return format_named(source.settings.input_format)
     extension = _EXTENSION.search(source.url.lower())
     named = (known for known in FORMATS.values() if extension and extension[1] in known.extensions)
     return next(named, None) or next(known for known in FORMATS.values() if known.recognises(source))

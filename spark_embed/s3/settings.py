@@ -6,8 +6,8 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
-from spark_embed.cluster.defaults import core_site, spark_defaults
 from spark_embed.errors import SparkEmbedError
+from spark_embed.s3.spark_defaults import core_site, spark_defaults
 
 PREFIX = "fs.s3a."
 KEY_STORE = "hadoop.security.credential.provider.path"

@@ -14,8 +14,8 @@ from botocore import exceptions
 from fsspec.asyn import sync_wrapper
 from s3fs import S3FileSystem
 
-from spark_embed.cluster.s3a import ATTEMPTS, s3_options
 from spark_embed.errors import SparkEmbedError
+from spark_embed.s3.settings import ATTEMPTS, s3_options
 
 KEYS_PER_DELETE = 1000
 _KEYS = "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or fs.s3a.access.key and fs.s3a.secret.key"

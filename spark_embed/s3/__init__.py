@@ -1,0 +1,1 @@
+"""The S3 client, set up as Spark's own would be."""
