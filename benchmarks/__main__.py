@@ -6,7 +6,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from benchmarks import corpora, counting, faults, queries, refresh, size, training, workers
+from benchmarks import corpora, counting, faults, kernel, queries, refresh, size, training, workers
 from benchmarks.measure import REPOSITORY, ours
 from benchmarks.page import write_page
 
@@ -15,9 +15,10 @@ SUITES = {
     suite.__name__: suite
     for suite in (
         *(training.skipgram, training.cbow_and_fasttext, training.other_corpora),
-        *(counting.tables, counting.glove, queries.queries, refresh.one_shard),
+        *(kernel.kernel_limit, counting.tables, counting.glove, queries.queries),
         *(size.tenfold, size.shapes, size.estimates, size.billion),
-        # These keep a Spark session in this process, so they come after the timings.
+        # These keep a Spark session in this process, so they come last.
+        refresh.one_shard,
         *(workers.workers_skipgram, workers.workers_others, workers.workers_settings, workers.workers_baselines),
         *(refresh.growth, faults.faults),
     )

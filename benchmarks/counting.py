@@ -37,17 +37,12 @@ def tables(bench):
         mine.megabytes,
     )
     run = ours("count", [wiki], bench.store, tables="tfidf")
-    for label, theirs in (
-        ("scikit-learn", peer("sklearn_tfidf", shards=shards)),
-        ("MLlib", peer("mllib_tfidf", shards=shards, out=bench.work / "mllib-tfidf")),
-    ):
-        yield row(
-            "tf-idf from raw text, less Spark's start",
-            run.without_start,
-            label,
-            theirs.result["seconds"],
-            run.megabytes,
-        )
+    warm = peer("warm_tfidf", shards=shards, work=bench.store)
+    scikit = peer("sklearn_tfidf", shards=shards).result["seconds"]
+    mllib = peer("mllib_tfidf", shards=shards, out=bench.work / "mllib-tfidf").result["seconds"]
+    yield row("tf-idf from raw text, Spark running", warm.result["seconds"], "scikit-learn", scikit, warm.megabytes)
+    for label, seconds in (("scikit-learn", scikit), ("MLlib", mllib)):
+        yield row("the same, starting the Python workers", run.without_start, label, seconds, run.megabytes)
     run = ours("run", [wiki], bench.store, method="svd", tables="ppmi")
     theirs = peer("scipy_svds", store=bench.store, out=bench.vectors).result
     values = spark_embed.Store(bench.store).artifact("vectors/svd").facts["singular_values"]

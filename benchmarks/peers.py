@@ -106,6 +106,17 @@ def our_tokenizer(shards):
     return {"seconds": timed(count, shards)[1]}
 
 
+def warm_tfidf(shards, work):
+    import shutil
+
+    import spark_embed
+
+    for inputs in (shards[:4], shards):  # the first starts Spark and its Python workers
+        shutil.rmtree(work, ignore_errors=True)
+        seconds = spark_embed.count(inputs, work, tables="tfidf", quiet=True).seconds
+    return {"seconds": seconds}
+
+
 def sklearn_tfidf(shards):
     from sklearn.feature_extraction.text import TfidfVectorizer
 

@@ -14,22 +14,29 @@ def median_cosine(before, after):
 
 
 def one_shard(bench):
-    shards = corpora.shards(corpora.wiki(bench))
+    spark, shards = local_session(), corpora.shards(corpora.wiki(bench))
+
+    def run(inputs, store, **options):
+        return spark_embed.run(inputs, store, spark=spark, quiet=True, **options).seconds
+
     for method in ("sgns", "cbow", "fasttext", "glove", "svd"):
-        rebuild = ours("run", shards, bench.store, method=method)
+        small = corpora.shards(corpora.small(bench))
+        run(small[:-1], bench.new_store(), method=method, epochs=1, min_count=50)  # loads the kernels in the workers
+        run(small, bench.store)
+        rebuild = run(shards, bench.new_store(), method=method)
         rebuilt_quality = quality(bench.store, bench)
-        ours("run", shards[:-1], bench.store, method=method)
+        run(shards[:-1], bench.new_store(), method=method)
         before = spark_embed.WordVectors.of(bench.store)
-        refresh = ours("run", shards, bench.store, fresh=False)
+        refresh = run(shards, bench.store)
         yield {
             "Method": method,
-            "Refresh s": refresh.without_start,
-            "Rebuild s": rebuild.without_start,
-            "Share": f"{refresh.without_start / rebuild.without_start:.0%}",
+            "Refresh s": refresh,
+            "Rebuild s": rebuild,
+            "Share": f"{refresh / rebuild:.0%}",
             "Quality": quality(bench.store, bench),
             "Rebuild quality": rebuilt_quality,
             "Median cosine": median_cosine(before, spark_embed.WordVectors.of(bench.store)),
-            "Nothing to do s": ours("run", shards, bench.store, fresh=False).seconds,
+            "Command with nothing to do s": ours("run", shards, bench.store, fresh=False).seconds,
         }
 
 

@@ -16,28 +16,26 @@ def tenfold(bench):
     stages = {
         "vocabulary": ("corpus", "vocabulary"),
         "tfidf": ("documents", "tfidf"),
-        **{
-            name: (name,)
-            for name in (
-                "vectors/sgns",
-                "vectors/cbow",
-                "vectors/fasttext",
-                "cooccurrence",
-                "vectors/glove",
-                "vectors/svd",
-            )
-        },
+        "cooccurrence": ("cooccurrence",),
     }
-    runs, words = {name: [] for name in stages}, []
-    for tokens in (corpora.WIKI_TOKENS, TENFOLD):
-        corpus, store = corpora.generated(bench, tokens, 16), bench.new_store()
-        for name in stages:
-            verb = "run" if name.startswith("vectors/") else "count"
-            asked = {"method": name.removeprefix("vectors/")} if verb == "run" else {"tables": name}
-            runs[name].append(ours(verb, [corpus], store, fresh=False, epochs=1, window=5, **asked))
-        words.append(spark_embed.Store(store).artifact("vocabulary").facts["words"])
+    stages |= {f"vectors/{name}": (f"vectors/{name}",) for name in ("sgns", "cbow", "fasttext", "glove", "svd")}
+    sizes = {tokens: bench.work / f"store-{tokens}" for tokens in (corpora.WIKI_TOKENS, TENFOLD)}
     for name, steps in stages.items():
-        small, large = runs[name]
+        verb = "run" if name.startswith("vectors/") else "count"
+        asked = {"method": name.removeprefix("vectors/")} if verb == "run" else {"tables": name}
+        small, large = (
+            ours(
+                verb,
+                [corpora.generated(bench, tokens, 16)],
+                store,
+                fresh=name == "vocabulary",
+                epochs=1,
+                window=5,
+                **asked,
+            )
+            for tokens, store in sizes.items()
+        )
+        words = [spark_embed.Store(store).artifact("vocabulary").facts["words"] for store in sizes.values()]
         yield {
             "Stage": name,
             "17M tokens s": small.step(*steps),

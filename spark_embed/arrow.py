@@ -1,7 +1,14 @@
-"""Conversions between Arrow and NumPy. Arrow's own import pandas, which costs a new process a quarter of a second."""
+"""Small Arrow operations. They avoid `pa.array` and `to_numpy`, which cost a quarter of a second to import pandas."""
+
+import itertools
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+
+Words: TypeAlias = Iterable[str] | pa.Array | pa.ChunkedArray
 
 
 def to_numpy(values: pa.Array | pa.ChunkedArray) -> np.ndarray:
@@ -29,6 +36,47 @@ def bytes_and_offsets(strings: pa.Array) -> tuple[np.ndarray, np.ndarray]:
 
 def index_in(words: pa.Array, known: pa.Array) -> np.ndarray:
     """The int32 place of each word in `known`, or -1."""
-    import pyarrow.compute as pc
-
     return to_numpy(pc.coalesce(pc.index_in(words, value_set=known), to_arrow(np.array([-1], np.int32))[0]))
+
+
+def strings_at(content: bytes, offsets: np.ndarray, validity: pa.Buffer | None = None) -> pa.Array:
+    buffers = [validity, pa.py_buffer(offsets), pa.py_buffer(content)]
+    return pa.Array.from_buffers(pa.large_string(), len(offsets) - 1, buffers)
+
+
+def utf8_strings(values: Sequence[bytes], validity: pa.Buffer | None = None) -> pa.Array:
+    return strings_at(b"".join(values), offsets_of(values), validity)
+
+
+def booleans(mask: np.ndarray) -> pa.Array:
+    return pa.Array.from_buffers(pa.bool_(), len(mask), [None, bitmap(mask)])
+
+
+def bitmap(mask: np.ndarray) -> pa.Buffer:
+    return pa.py_buffer(np.packbits(mask, bitorder="little"))
+
+
+def offsets_of(values: Sequence[Any]) -> np.ndarray:
+    return np.fromiter(itertools.accumulate(map(len, values), initial=0), np.int64, len(values) + 1)
+
+
+def strings(words: Words) -> pa.LargeStringArray:
+    if isinstance(words, pa.ChunkedArray):
+        return words.cast(pa.large_string()).combine_chunks()
+    if isinstance(words, pa.Array):
+        return words.cast(pa.large_string())
+    return utf8_strings([word.encode(errors="replace") for word in ([words] if isinstance(words, str) else words)])
+
+
+def true_at(mask: pa.Array) -> np.ndarray:
+    return to_numpy(pc.indices_nonzero(mask)).astype(np.int64)
+
+
+def positions(wanted: pa.Array, words: pa.Array) -> np.ndarray:
+    """Where each wanted word first stands in `words`, or -1. Hashes only the wanted words, which are often few."""
+    encoded = wanted.dictionary_encode(null_encoding="encode")
+    matches = pc.index_in(words, value_set=encoded.dictionary)
+    codes, first = np.unique(to_numpy(matches.drop_null()), return_index=True)
+    found = np.full(len(encoded.dictionary), -1, np.int64)
+    found[codes] = true_at(matches.is_valid())[first]
+    return found[to_numpy(encoded.indices)]

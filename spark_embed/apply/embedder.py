@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spark_embed.arrow import take, to_arrow, to_numpy
+from spark_embed.arrow import booleans, positions, strings, take, to_arrow, to_numpy
 from spark_embed.counts.phrases import with_phrases
 from spark_embed.counts.vocabulary import Vocabulary, idf
 from spark_embed.errors import SparkEmbedError
@@ -19,11 +19,9 @@ from spark_embed.kernels.streams import count_terms
 from spark_embed.store.manifest import Version
 from spark_embed.store.store import Snapshot
 from spark_embed.text.encoder import Encoder
-from spark_embed.text.formats.arrays import booleans
 from spark_embed.text.records import Records
 from spark_embed.text.segment import Segment
 from spark_embed.text.tokenizer import Tokenizer
-from spark_embed.vectors.columns import positions, strings
 from spark_embed.vectors.space import inverse
 from spark_embed.vectors.word_vectors import WordVectors
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from spark_embed import files
 from spark_embed.apply.embedder import Recipe, embedder_of
-from spark_embed.arrow import take
+from spark_embed.arrow import strings, take
 from spark_embed.cluster.executors import check_access
 from spark_embed.cluster.session import is_submitted
 from spark_embed.cluster.tasks import Cluster
@@ -29,7 +29,6 @@ from spark_embed.text.reading import read_records
 from spark_embed.text.records import Records, Shard
 from spark_embed.text.segment import Segment
 from spark_embed.text.tokenizer import Tokenizer
-from spark_embed.vectors.columns import strings
 from spark_embed.vectors.word_vectors import Source, snapshot_of
 
 # How files are read is the caller's choice. How text becomes words is the store's.

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spark_embed.arrow import take, to_arrow
+from spark_embed.arrow import take, to_arrow, utf8_strings
 from spark_embed.counts.vocabulary import Vocabulary, idf, tokenized_corpus
 from spark_embed.kernels.streams import count_terms, tally
 from spark_embed.steps import Job, Step
@@ -15,12 +15,11 @@ from spark_embed.store.corpus import HeldSegment
 from spark_embed.store.manifest import Artifact
 from spark_embed.store.segments import read_segment
 from spark_embed.store.tables import write_part
-from spark_embed.text.formats.arrays import strings
 
 
 def _write_documents(folder: str, numbered: tuple[int, HeldSegment]) -> None:
     segment = read_segment(numbered[1].name)
-    urls, (by_name, by_place) = take(segment.shards, segment.doc_shards), strings([b"#", b":"])
+    urls, (by_name, by_place) = take(segment.shards, segment.doc_shards), utf8_strings([b"#", b":"])
     sources = pc.coalesce(
         pc.binary_join_element_wise(urls, segment.doc_names, by_name),
         pc.binary_join_element_wise(urls, to_arrow(segment.doc_places).cast(pa.large_string()), by_place),

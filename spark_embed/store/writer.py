@@ -107,6 +107,8 @@ class Writer:
     def remember(self, name: str, artifact: Artifact) -> None:
         """Keeps a finished step or a checkpoint for a later run, should this one not publish."""
         self.commit(unpublished={**self.manifest.unpublished, name: artifact})
+        if self._number % KEPT_MANIFESTS == 0:  # every commit lists them
+            self.remove_old_manifests()
 
     def publish(self, version: Version) -> int:
         number = self.manifest.last_number + 1

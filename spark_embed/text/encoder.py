@@ -14,11 +14,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import xxhash
 
-from spark_embed.arrow import bytes_and_offsets, index_in, take, to_numpy
+from spark_embed.arrow import bytes_and_offsets, index_in, strings_at, take, to_numpy, utf8_strings
 from spark_embed.errors import SparkEmbedError
 from spark_embed.kernels.streams import DOCUMENT, LINE, PARAGRAPH
 from spark_embed.kernels.tokens import GAP, NEXT_RECORD, PADDING, expand, fold, number_pieces
-from spark_embed.text.formats.arrays import strings, strings_at
 from spark_embed.text.records import Records
 from spark_embed.text.segment import Segment
 from spark_embed.text.tokenizer import MAX_TOKEN_BYTES, Tokenizer
@@ -89,11 +88,11 @@ class Encoder:
         record = 0 if records.are_lines else LINE | PARAGRAPH | DOCUMENT * (unit != "file")
         table = self._text_table
         if self._is_ready_made:
-            gap = strings([_GAP]).view(pa.large_binary())[0]
+            gap = utf8_strings([_GAP]).view(pa.large_binary())[0]
             texts, table = pc.binary_join(texts.view(pa.large_list(pa.large_binary())), gap), self._token_table
         elif self._tokenizer.separators is None:
             placed = zip(texts.to_pylist(), records.places, strict=True)
-            texts = strings([self._cut_by_user(text, f"{url}, line {place}") for text, place in placed])
+            texts = utf8_strings([self._cut_by_user(text, f"{url}, line {place}") for text, place in placed])
         return fold(*bytes_and_offsets(texts), table, line, paragraph, record)
 
     def _cut_by_user(self, text: str, where: str) -> bytes:
@@ -145,7 +144,7 @@ class Encoder:
         return Segment(
             words,
             ids,
-            strings([url.encode() for url in urls]),
+            utf8_strings([url.encode() for url in urls]),
             self._doc_ids(urls, np.bincount(doc_shards, minlength=len(urls))),
             doc_shards,
             places[first_records],
@@ -164,7 +163,7 @@ class Encoder:
             raise SparkEmbedError(f"{where(others[len(cut)])}: {error}") from None
         sizes = np.ones(len(pieces), np.int64)
         sizes[others] = list(map(len, cut))
-        made = strings([word.encode() for words in cut for word in words])
+        made = utf8_strings([word.encode() for words in cut for word in words])
         coded = pa.concat_arrays([take(pieces, plain), made]).dictionary_encode()
         codes, from_plain = to_numpy(coded.indices), np.repeat(is_word, sizes)
         word_ids = np.empty(len(codes), np.int32)
@@ -178,7 +177,7 @@ class Encoder:
         letters, offsets = bytes_and_offsets(pieces)
         is_word = (np.maximum.reduceat(letters, offsets[:-1]) < 128) & (np.diff(offsets) <= MAX_TOKEN_BYTES)
         if self._tokenizer.stop_words:
-            is_word &= index_in(pieces, strings([word.encode() for word in self._tokenizer.stop_words])) < 0
+            is_word &= index_in(pieces, utf8_strings([word.encode() for word in self._tokenizer.stop_words])) < 0
         return is_word
 
     def _split_ready_made(self, token: str) -> list[str]:

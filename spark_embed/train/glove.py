@@ -34,7 +34,7 @@ FEWEST_GROUPS, MOST_GROUPS = 32, 1024
 CACHED_BYTES = 1 << 20  # of one group's rows
 CELLS_PER_GROUP = 16_000_000  # what one task shuffles
 CELLS_PER_CHECKPOINT = 150_000_000  # per thread of a lone worker
-REFRESH_SHARE = 0.2  # of the passes
+REFRESH_SHARE = 0.2  # of the passes, unless more than that share of the text is new
 
 
 class Glove(Trainer):
@@ -66,7 +66,7 @@ class Glove(Trainer):
         files.remove(scratch)
         passes = self.setting("epochs")
         if origin and origin.model:
-            passes = math.ceil(passes * REFRESH_SHARE)
+            passes = math.ceil(passes * max(REFRESH_SHARE, origin.new_share))
         first_rows = partial(_first_rows, self.vocabulary, settings, origin)
         return Checkpoint(
             workers=workers,

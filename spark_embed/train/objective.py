@@ -42,11 +42,9 @@ class Layout:
         """Returns the number of rows."""
         known, words, settings = self.vocabulary.read(), self.vocabulary.size, self.settings
         starts, buckets, rows = np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0, np.int32)
-        row_counts = np.tile(known["counts"], 2)
         if self.has_ngrams:
             starts, hashed = ngram_buckets(known["words"], settings.min_ngram, settings.max_ngram, settings.buckets)
             buckets, places = np.unique(hashed, return_inverse=True)
-            row_counts = np.append(row_counts, np.bincount(places, np.repeat(known["counts"], np.diff(starts))))
             rows = (places + 2 * words).astype(np.int32)
         earlier_rows = self._earlier_rows(buckets)
         keep, noise = keep_probabilities(known["counts"], settings.sample), noise_probabilities(known["counts"])
@@ -56,7 +54,7 @@ class Layout:
             "noise": alias_table(noise),
             "ngram_starts": starts,
             "ngram_rows": rows,
-            "paces": self._paces(earlier_rows, row_counts) if self.origin else np.empty(0, np.float32),
+            "paces": self._paces(earlier_rows, starts, rows),
         }
         write_parts(f"{self.data}/objective.arrow", [tables])
         write_parts(f"{self.data}/rows.arrow", [{"buckets": buckets, "earlier_rows": earlier_rows}])
@@ -78,12 +76,21 @@ class Layout:
             ngram_rows = np.where(np.isin(buckets, known), 2 * words + np.searchsorted(known, buckets), -1)
         return np.concatenate([ids, np.where(ids < 0, -1, words + ids), ngram_rows])
 
-    def _paces(self, earlier_rows: np.ndarray, row_counts: np.ndarray) -> np.ndarray:
+    def _paces(self, earlier_rows: np.ndarray, ngram_starts: np.ndarray, ngram_rows: np.ndarray) -> np.ndarray:
         """The more text a row has learned from, the less a refresh's small and slanted sample may move it."""
-        if self.origin and self.origin.model:
-            settled = np.clip(np.sqrt(SETTLED_COUNT / row_counts), SLOWEST_PACE, OLD_ROW_PACE)
-            return np.where(earlier_rows < 0, NEW_ROW_PACE, settled).astype(np.float32)
-        return np.where(earlier_rows < 0, 1, OLD_ROW_PACE).astype(np.float32)
+        if not (self.origin and self.origin.model):
+            return np.where(earlier_rows < 0, 1, OLD_ROW_PACE).astype(np.float32)
+        counts = np.append(Vocabulary.of(self.origin.snapshot).read()["counts"], 0)[
+            earlier_rows[: self.vocabulary.size]
+        ]
+        learned = np.zeros(len(earlier_rows))
+        learned[: 2 * len(counts)] = np.tile(counts, 2)
+        if self.has_ngrams:
+            learned += np.bincount(ngram_rows, np.repeat(counts, np.diff(ngram_starts)), len(learned))
+        settled = np.clip(np.sqrt(SETTLED_COUNT / np.maximum(learned, 1)), SLOWEST_PACE, OLD_ROW_PACE)
+        paces = np.where(earlier_rows < 0, NEW_ROW_PACE, settled)
+        # Where most of the text is new, the sample is the corpus.
+        return np.maximum(paces, self.origin.new_share**2).astype(np.float32)
 
     def first_rows(self, ids: np.ndarray) -> np.ndarray:
         words, dim = self.vocabulary.size, self.settings.dim

@@ -11,6 +11,7 @@ from spark_embed.counts.vocabulary import Vocabulary
 from spark_embed.errors import SparkEmbedError
 from spark_embed.steps import Job, Step
 from spark_embed.store import schemas
+from spark_embed.store.corpus import load_corpus
 from spark_embed.store.manifest import Artifact
 from spark_embed.store.matrix import Matrix, even_ranges
 from spark_embed.store.store import Snapshot, Store
@@ -73,7 +74,10 @@ def _starting_point(job: Job) -> Origin | None:
         return None
     if earlier and earlier.basis["settings"] == job.basis["settings"]:
         model = msgspec.convert(earlier.facts["model"], Matrix).under(job.root)
-        return Origin(Snapshot(previous.root, previous.version), method, model)
+        before, now = (load_corpus(job.root, each.version.artifacts["corpus"]) for each in (previous, job.made))
+        known = {shard.digest for shard in before.shards}
+        new = {shard.url: shard.tokens for shard in now.shards if shard.digest not in known}
+        return Origin(previous, method, model, frozenset(new), sum(new.values()) / now.tokens)
     if job.options.init_from:
         source = Store(job.options.init_from)
         method = method if method in source.methods else source.method()

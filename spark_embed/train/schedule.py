@@ -16,10 +16,10 @@ def round_ends(size: int, epochs: int, workers: int, threads: int, model_values:
     changes cannot do.
     """
     # Moving the model should take a fiftieth of a round.
-    balanced = int(50 * TOKENS_PER_VALUE * model_values)
+    balanced = int(50 * TOKENS_PER_VALUE * model_values) * threads
     total = size * epochs
     if workers == 1:  # nothing to merge: a round is only a checkpoint
-        return list(_even(0, total, most or threads * max(4 * TOKENS_PER_WORKER, balanced)))
+        return list(_even(0, total, most or max(4 * TOKENS_PER_WORKER * threads, balanced)))
     longest = min(
         -(-size // _rounds_per_epoch(workers, size, epochs)), workers * (most or max(TOKENS_PER_WORKER, balanced))
     )
@@ -32,6 +32,8 @@ def round_ends(size: int, epochs: int, workers: int, threads: int, model_values:
 def _rounds_per_epoch(workers: int, size: int, epochs: int) -> int:
     """More workers see less of the round each, and so must meet more often. Many epochs make up for it."""
     usual = 3 if workers == 2 else 6 if workers <= 4 else 12 if workers <= 16 else 16
+    if size > usual * workers * TOKENS_PER_WORKER:  # on a large corpus, moving the model is what takes the time
+        usual = min(usual, 4)
     return max(2, min(usual, 5 * usual // epochs, size // SHORTEST_ROUND))
 
 

@@ -47,6 +47,8 @@ class Origin:
     snapshot: Snapshot
     method: str
     model: Matrix | None = None
+    new_shards: frozenset[str] = frozenset()  # those that a refresh adds,
+    new_share: float = 1.0  # and their share of all tokens
 
     def ids_of(self, vocabulary: Vocabulary) -> np.ndarray:
         """Each word's id in the origin, or -1."""

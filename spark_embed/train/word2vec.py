@@ -17,7 +17,6 @@ from spark_embed.kernels.word2vec import pooled_inputs
 from spark_embed.settings import Settings
 from spark_embed.store import schemas
 from spark_embed.store.arrays import read_part, write_parts
-from spark_embed.store.corpus import load_corpus
 from spark_embed.store.matrix import Matrix, even_ranges
 from spark_embed.store.tables import write_part
 from spark_embed.store.vector_table import PART_VALUES
@@ -32,7 +31,7 @@ BLOCK_VALUES = 1 << 22
 # Without --epochs, a small corpus is read often enough to make this many tokens.
 SMALL_CORPUS_TOKENS, USUAL_EPOCHS, MOST_EPOCHS = 20_000_000, 5, 20
 NGRAMS_PER_GROUP = 2048  # a query for an unknown word reads a few small row groups
-REFRESH_EPOCHS = 0.6  # of the usual number
+REFRESH_EPOCHS = 0.6  # of the usual number, unless more than that share of the text is new
 SMALLEST_REFRESH = 0.01  # of the corpus
 
 
@@ -64,9 +63,7 @@ class SkipGram(Trainer):
         blocks = min(rows, max(2, -(-values // BLOCK_VALUES)) + 1) // 2 * 2
         self._check_memory(rows, workers, blocks)
         epochs = settings.epochs or min(max(SMALL_CORPUS_TOKENS // self.vocabulary.tokens, USUAL_EPOCHS), MOST_EPOCHS)
-        passes, replay = (
-            self._refresh(origin, math.ceil(REFRESH_EPOCHS * epochs)) if origin and origin.model else (epochs, None)
-        )
+        passes, replay = self._refresh(origin, epochs) if origin and origin.model else (epochs, None)
         packed = pack(self.job, data, replay)
         if not packed.lines:
             raise SparkEmbedError(
@@ -88,20 +85,14 @@ class SkipGram(Trainer):
         self.job.stage.note(f"{workers} worker(s) x {self.threads(workers)} thread(s), about {each / 1e6:,.0f} MB each")
 
     def _refresh(self, origin: Origin, epochs: int) -> tuple[int, Replay]:
-        """The new text is read `epochs` times, among old text that differs from one time to the next."""
-        before, now = (
-            load_corpus(self.job.root, s.version.artifacts["corpus"]) for s in (origin.snapshot, self.job.made)
-        )
-        known = {shard.digest for shard in before.shards}
-        new = [shard for shard in now.shards if shard.digest not in known]
-        new_tokens = sum(shard.tokens for shard in new)
-        replayed = max(self.settings.replay * new_tokens, SMALLEST_REFRESH * now.tokens)
-        old_copies = epochs * min(1, replayed / max(now.tokens - new_tokens, 1))
+        """The new text is read several times, among old text that differs from one time to the next."""
+        new, old = origin.new_share, 1 - origin.new_share
+        epochs = math.ceil(epochs * max(REFRESH_EPOCHS, new))
+        old_copies = epochs * min(1, max(self.settings.replay * new, SMALLEST_REFRESH) / max(old, 1e-9))
         # Copies are packed, so the more text there is, the more of them are passes over one packing instead.
-        passes = min(epochs, math.ceil((old_copies * (now.tokens - new_tokens) + epochs * new_tokens) / now.tokens))
-        is_new_word = partial(_is_new_word, origin, self.vocabulary)
-        urls = frozenset(shard.url for shard in new)
-        return passes, Replay(urls, epochs / passes, old_copies / passes, is_new_word, 2 * self.setting("window"))
+        passes = min(epochs, math.ceil(old_copies * old + epochs * new))
+        is_new_word, reach = partial(_is_new_word, origin, self.vocabulary), 2 * self.setting("window")
+        return passes, Replay(origin.new_shards, epochs / passes, old_copies / passes, is_new_word, reach)
 
     def run_round(self, checkpoint: Checkpoint, folder: str) -> Checkpoint:
         settings, plan, model = self.settings, checkpoint.plan, checkpoint.model

@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spark_embed.arrow import take, to_numpy
+from spark_embed.arrow import positions, strings, take, to_numpy
 from spark_embed.errors import SparkEmbedError
-from spark_embed.vectors.columns import positions, strings
 from spark_embed.vectors.space import Vocabulary, inverse, top
 from spark_embed.vectors.sparse import count_table, read_cells, vocabulary_of
 from spark_embed.vectors.word_vectors import Source, snapshot_of

@@ -10,9 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spark_embed.arrow import take, to_numpy
+from spark_embed.arrow import Words, positions, strings, take, to_numpy, true_at
 from spark_embed.errors import SparkEmbedError
-from spark_embed.vectors.columns import Words, positions, strings, true_at
 
 if TYPE_CHECKING:
     from spark_embed.text.tokenizer import Tokenizer

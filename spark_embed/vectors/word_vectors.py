@@ -8,11 +8,10 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 import pyarrow as pa
 
-from spark_embed.arrow import take
+from spark_embed.arrow import Words, strings, take, true_at
 from spark_embed.errors import SparkEmbedError
 from spark_embed.store.store import Snapshot, Store
 from spark_embed.store.vector_table import read_vector_parts
-from spark_embed.vectors.columns import Words, strings, true_at
 from spark_embed.vectors.space import WordSpace, inverse
 
 if TYPE_CHECKING:

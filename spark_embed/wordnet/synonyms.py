@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow.compute as pc
 from scipy import sparse
 
+from spark_embed.arrow import positions, strings
 from spark_embed.errors import SparkEmbedError
 from spark_embed.text.decoding import read_text
-from spark_embed.vectors.columns import positions, strings
 from spark_embed.vectors.space import Vocabulary
 
 if TYPE_CHECKING:

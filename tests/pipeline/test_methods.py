@@ -10,7 +10,9 @@ from scipy.sparse.linalg import svds
 
 import spark_embed
 from spark_embed import SparkEmbedError, Store, WordVectors
+from spark_embed.cluster.tasks import Cluster
 from spark_embed.store.writer import Writer
+from spark_embed.train import worker
 from spark_embed.train.methods import METHODS
 from tests.corpora import matrix, rows, topic_lines, topic_purity, write_shards, zipf_lines
 
@@ -99,6 +101,33 @@ def test_divergence_names_the_rate_and_keeps_the_old_model(run, store, topics, m
         run(topics, rate=50)
     assert np.array_equal(matrix(store), before)
     assert run(topics).outcome == "unchanged"
+
+
+def test_the_rate_falls_once_and_shares_are_equal(run, tmp_path, monkeypatch):
+    sizes = (3000, 0, 1, 7, 40, 300, 2, 900)
+    corpus = write_shards(
+        tmp_path / "corpus", *(topic_lines(size, topics=[f"shard{n}x"]) for n, size in enumerate(sizes))
+    )
+    calls, train = [], worker.train
+
+    def spy(model, tokens, objective, first_rate, last_rate, *rest):
+        calls.append((first_rate, last_rate, tokens))
+        return train(model, tokens, objective, first_rate, last_rate, *rest)
+
+    # Tasks run in this process, where they can be watched.
+    monkeypatch.setattr(Cluster, "map_shares", lambda _, function, items: function(list(items)))
+    monkeypatch.setattr(worker, "train", spy)
+    run(corpus, workers=4, min_count=1)
+    rounds = {rates: [call[2] for call in group] for rates, group in itertools.groupby(calls, lambda call: call[:2])}
+    starts, ends = zip(*rounds, strict=True)
+    assert (*starts, ends[-1]) == pytest.approx((0.05, *ends[:-1], 0), abs=1e-5)
+    assert all(np.less(ends, starts))
+    assert sum(np.count_nonzero(call[2] >= 0) for call in calls) == 5 * 12 * sum(sizes)
+    for shares in list(rounds.values())[1:]:
+        assert len(shares) == 4
+        assert np.ptp(list(map(len, shares))) <= 1
+        # The largest shard's 25 words have the lowest ids, and 71% of the tokens.
+        assert [np.mean(share[share >= 0] < 25) for share in shares] == pytest.approx([0.71] * 4, abs=0.15)
 
 
 def test_one_long_line_is_trained_to_its_end(run, store, tmp_path):

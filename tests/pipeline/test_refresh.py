@@ -129,6 +129,15 @@ def test_a_refresh_learns_new_words_and_keeps_old_ones(run, store, topics, metho
     assert run(topics).outcome == "published"  # no new words
 
 
+def test_a_tiny_first_corpus_does_not_hold_training_back(run, store, tmp_path):
+    corpus = write_shards(tmp_path / "corpus", [f"cat{n} ship{n} star{n} rock{n}" for n in range(25)] * 5)
+    run(corpus)
+    run(write_shards(corpus, topic_lines(3000), first=1), force=True)
+    run(corpus, tmp_path / "rebuilt")
+    refreshed, rebuilt = (rows(each, "loss/sgns", "loss")[-1][0] for each in (store, tmp_path / "rebuilt"))
+    assert refreshed == pytest.approx(rebuilt, rel=0.03)
+
+
 @pytest.mark.parametrize("method", ["sgns", "fasttext", "glove"])
 def test_a_rebuild_is_aligned(run, store, topics, tmp_path, method):
     run(topics, method=method)

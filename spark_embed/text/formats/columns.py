@@ -5,10 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
+from spark_embed.arrow import booleans, utf8_strings
 from spark_embed.errors import SparkEmbedError
 from spark_embed.settings import Settings
 from spark_embed.text.formats import source
-from spark_embed.text.formats.arrays import TOKEN_LISTS, booleans, is_valid_utf8, strings, token_lists
+from spark_embed.text.formats.arrays import TOKEN_LISTS, is_valid_utf8, token_lists
 from spark_embed.text.records import Records
 
 # `text` wins outright. One of the others is taken if it is the only one of them.
@@ -55,7 +56,7 @@ def records_of_batch(
     texts = _unchecked_text(batch.column(text_column))
     is_tokenized = texts.type == TOKEN_LISTS
     if texts.null_count:
-        texts = pc.coalesce(texts, (token_lists([[]]) if is_tokenized else strings([b""]))[0])
+        texts = pc.coalesce(texts, (token_lists([[]]) if is_tokenized else utf8_strings([b""]))[0])
     places = np.arange(first_place, first_place + len(texts), dtype=np.int64)
     ids = None if id_column is None else _ids(batch.column(id_column))
     pieces = texts.flatten() if is_tokenized else texts
@@ -133,7 +134,7 @@ def _ids(column: pa.Array) -> pa.Array:
         ids.validate(full=True)
     except pa.ArrowInvalid:  # binary ids, such as UUIDs
         values = column.cast(pa.large_binary())
-        hexadecimal = strings([(value or b"").hex().encode() for value in values.to_pylist()])
+        hexadecimal = utf8_strings([(value or b"").hex().encode() for value in values.to_pylist()])
         validity = values.is_valid().buffers()[1]
         return pa.Array.from_buffers(pa.large_string(), len(values), [validity, *hexadecimal.buffers()[1:]])
     return ids

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from spark_embed.text.formats.arrays import is_valid_utf8, strings, strings_at
+from spark_embed.arrow import strings_at, utf8_strings
+from spark_embed.text.formats.arrays import is_valid_utf8
 from spark_embed.text.formats.source import Problems, Source
 from spark_embed.text.records import Records
 
@@ -35,4 +36,4 @@ def _sound_lines(first: int, block: bytes, problems: Problems) -> Records:
         else:
             lines[place] = line
     places = np.fromiter(lines, np.int64)
-    return Records(strings(list(lines.values())), places, are_lines=True, skipped=problems.take())
+    return Records(utf8_strings(list(lines.values())), places, are_lines=True, skipped=problems.take())

@@ -13,9 +13,8 @@ import pyarrow.compute as pc
 from xopen import xopen
 
 from spark_embed import files
-from spark_embed.arrow import take
+from spark_embed.arrow import positions, strings, take, true_at
 from spark_embed.errors import SparkEmbedError
-from spark_embed.vectors.columns import positions, strings, true_at
 from spark_embed.vectors.evaluation import Score, score_sets
 from spark_embed.vectors.evaluation_sets import Locations, read_sets
 from spark_embed.vectors.exchange import binary, fasttext, spark_ml, text

@@ -11,10 +11,10 @@ from typing import IO, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from spark_embed.arrow import strings
 from spark_embed.errors import SparkEmbedError
 from spark_embed.text.formats.source import Source
 from spark_embed.text.subwords import ngram_buckets
-from spark_embed.vectors.columns import strings
 from spark_embed.vectors.exchange.rows import BLOCK_BYTES, BLOCK_VALUES, MAX_WORD_BYTES, Rows, check_shape
 from spark_embed.vectors.word_vectors import WordVectors
 

@@ -12,6 +12,7 @@ import msgspec
 import numpy as np
 
 from spark_embed import files
+from spark_embed.arrow import strings
 from spark_embed.errors import SparkEmbedError
 from spark_embed.settings import Settings
 from spark_embed.store import schemas
@@ -21,7 +22,6 @@ from spark_embed.store.vector_table import PART_VALUES, write_vector_part
 from spark_embed.store.writer import Writer
 from spark_embed.text.decoding import utf8_blocks
 from spark_embed.text.formats.source import Source, opened
-from spark_embed.vectors.columns import strings
 from spark_embed.vectors.exchange import binary, fasttext, text
 from spark_embed.vectors.exchange.rows import IMPORT_FORMATS, Rows
 from spark_embed.vectors.word_vectors import IMPORTED

@@ -9,10 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spark_embed.arrow import take, to_arrow, to_numpy
+from spark_embed.arrow import strings, take, to_arrow, to_numpy, true_at
 from spark_embed.errors import SparkEmbedError
 from spark_embed.text.formats.source import Source
-from spark_embed.vectors.columns import strings, true_at
 from spark_embed.vectors.exchange.rows import BLOCK_VALUES, MAX_WORD_BYTES, Rows, check_shape, in_parallel, miscounted
 from spark_embed.vectors.word_vectors import WordVectors
 
