@@ -163,22 +163,28 @@ def gensim_similar(saved, word):
     KeyedVectors.load(saved).most_similar(word)
 
 
-def embed_and_transform(store, model, lines):
-    """Both in one warm session, from the same cached token arrays."""
-    from pyspark.ml.feature import Word2VecModel
+def embed_and_transform(store, model, shards):
+    """Both in one warm session, from the same cached lines: as text, which MLlib must tokenize too, and as tokens."""
+    from pyspark.ml.feature import RegexTokenizer, Word2VecModel
 
     import spark_embed
 
-    frame = session().read.text(lines).selectExpr("split(value, ' ') AS words").repartition(CORES).cache()
-    mllib = Word2VecModel.load(model).setInputCol("words").setOutputCol("vector")
-    jobs = {"ours": lambda rows: spark_embed.embed(rows, store, text_column="words"), "peer": mllib.transform}
-    frame.count()
-    for job in jobs.values():
-        job(frame.sample(0.01)).select("vector").write.format("noop").mode("overwrite").save()
-    return {
-        name: timed(job(frame).select("vector").write.format("noop").mode("overwrite").save)[1]
-        for name, job in jobs.items()
-    }
+    lines = session().read.schema("text string").json(shards).selectExpr("explode(split(text, '\\n')) AS text")
+    text = lines.where("text <> ''").repartition(CORES).cache()
+    tokenize = RegexTokenizer(inputCol="text", outputCol="words", gaps=False, pattern=r"[\p{L}\p{N}]+").transform
+    tokens = tokenize(text).select("words").cache()
+    mllib = Word2VecModel.load(model).setInputCol("words").setOutputCol("vector").transform
+
+    def seconds(job, frame):
+        """The best of three, since the JVM compiles as it goes."""
+        return min(timed(job(frame).select("vector").write.format("noop").mode("overwrite").save)[1] for _ in range(3))
+
+    def mine(rows):
+        return spark_embed.embed(rows, store)
+
+    found = {"tokens": [seconds(mine, tokens), seconds(mllib, tokens)]}
+    tokens.unpersist(blocking=True)  # or Spark would answer from it
+    return {"text": [seconds(mine, text), seconds(lambda rows: mllib(tokenize(rows)), text)]} | found
 
 
 if __name__ == "__main__":

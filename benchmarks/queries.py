@@ -40,8 +40,9 @@ def queries(bench):
 
     shutil.rmtree(work / "mllib-model", ignore_errors=True)
     spark_embed.export_vectors(store, work / "mllib-model", "spark-ml")
-    both = peer("embed_and_transform", store=store, model=work / "mllib-model", lines=corpora.token_lines(bench, wiki))
-    yield row("`embed`, warm session", both.result["ours"], "MLlib `transform`", both.result["peer"], None)
+    both = peer("embed_and_transform", store=store, model=work / "mllib-model", shards=corpora.shards(wiki))
+    for kind, (seconds, their_seconds) in both.result.items():
+        yield row(f"`embed` from {kind}, warm session", seconds, "MLlib `transform`", their_seconds, None)
 
     text = work / "vectors.txt"
     spark_embed.export_vectors(store, text, max_words=10)  # loads the compiled kernels

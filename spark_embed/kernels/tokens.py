@@ -45,7 +45,7 @@ def fold(
     for index in range(len(offsets) - 1):
         at = line_start = offsets[index]
         stop = offsets[index + 1]
-        while stop > at and (text[stop - 1] == 10 or text[stop - 1] == 13):
+        while stop > at and table[text[stop - 1]] == GAP | LINE:
             stop -= 1
         while at < stop:
             byte = table[text[np.uint64(at)]]

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import xxhash
 
-from spark_embed.arrow import bytes_and_offsets, index_in, strings_at, take, to_numpy, utf8_strings
+from spark_embed.arrow import bytes_and_offsets, index_in, strings, strings_at, take, to_numpy, utf8_strings
 from spark_embed.errors import SparkEmbedError
 from spark_embed.kernels.streams import DOCUMENT, LINE, PARAGRAPH
 from spark_embed.kernels.tokens import GAP, NEXT_RECORD, PADDING, expand, fold, number_pieces
@@ -172,12 +172,16 @@ class Encoder:
 
     def _is_word(self, pieces: pa.Array) -> np.ndarray:
         """Which pieces the tokenizer would leave as they are."""
-        if self._is_ready_made or self._tokenizer.separators is None or not len(pieces):
-            return np.full(len(pieces), not self._is_ready_made)
+        tokenizer = self._tokenizer
+        if not len(pieces) or (tokenizer.separators is None and not self._is_ready_made):
+            return np.ones(len(pieces), bool)
         letters, offsets = bytes_and_offsets(pieces)
-        is_word = (np.maximum.reduceat(letters, offsets[:-1]) < 128) & (np.diff(offsets) <= MAX_TOKEN_BYTES)
-        if self._tokenizer.stop_words:
-            is_word &= index_in(pieces, utf8_strings([word.encode() for word in self._tokenizer.stop_words])) < 0
+        is_doubtful = (letters >= 128) | (letters <= ord(" "))
+        if not tokenizer.settings.keep_case:  # ready-made tokens are not folded
+            is_doubtful |= (letters >= ord("A")) & (letters <= ord("Z"))
+        is_word = ~np.logical_or.reduceat(is_doubtful, offsets[:-1]) & (np.diff(offsets) <= MAX_TOKEN_BYTES)
+        if stop_words := tokenizer.whole_stop_words if self._is_ready_made else tokenizer.stop_words:
+            is_word &= index_in(pieces, strings(stop_words)) < 0
         return is_word
 
     def _split_ready_made(self, token: str) -> list[str]:

@@ -67,7 +67,7 @@ class Tokenizer:
         """A token of already tokenized input: kept whole, but lower-cased. None if it is blank or a stop word."""
         token = self._cased(token)
         _check_length(token)
-        return None if not token.strip() or token in self._whole_stop_words else token
+        return None if not token.strip() or token in self.whole_stop_words else token
 
     def spellings(self, query: str) -> list[str]:
         """The forms under which a look-up should try one word or phrase, best first."""
@@ -90,7 +90,7 @@ class Tokenizer:
         return frozenset(word for given in self.settings.stop_words for word in self._split(given))
 
     @cached_property
-    def _whole_stop_words(self) -> frozenset[str]:
+    def whole_stop_words(self) -> frozenset[str]:
         return frozenset(map(self._cased, self.settings.stop_words))
 
     def _cased(self, text: str) -> str:

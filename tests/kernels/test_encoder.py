@@ -111,6 +111,14 @@ def test_paragraphs_survive_any_cut(lines, batch_size, segment_bytes):
     assert len({int(doc_id) for segment in segments for doc_id in segment.doc_ids}) == len(expected)
 
 
+@given(st.lists(st.lists(texts, max_size=5), max_size=5), st.booleans())
+def test_ready_made_tokens_equal_the_tokenizers(lists, keep_case):
+    tokenizer = Tokenizer(Settings(keep_case=keep_case, stop_words=("The", "a-a")))
+    batch = Records(pa.array(lists, pa.large_list(pa.large_string())), np.arange(len(lists)))
+    kept = [list(filter(None, map(tokenizer.ready_made, tokens))) for tokens in lists]
+    assert documents_of(encode(tokenizer, [batch])) == [(place, [words]) for place, words in enumerate(kept) if words]
+
+
 def test_too_long_a_token_is_refused_with_its_place():
     with pytest.raises(SparkEmbedError, match="shard, line 2: a token of"):
         encode(Tokenizer(Settings()), [records(["fine", "x" * (MAX_TOKEN_BYTES + 1)])])
