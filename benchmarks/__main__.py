@@ -19,7 +19,8 @@ SUITES = {
         *(size.tenfold, size.shapes, size.estimates, size.billion),
         # These keep a Spark session in this process, so they come last.
         refresh.one_shard,
-        *(workers.workers_skipgram, workers.workers_others, workers.workers_settings, workers.workers_baselines),
+        *(workers.workers_skipgram, workers.workers_cbow, workers.workers_fasttext, workers.workers_glove),
+        *(workers.workers_settings, workers.workers_baselines),
         *(refresh.growth, faults.faults),
     )
 }
@@ -52,6 +53,7 @@ def main():
     ):
         parser.add_argument(name, type=lambda path: Path(path).resolve(), default=default, help=summary)
     parser.add_argument("--seeds", type=int, default=1, help="runs behind each figure of the workers suites")
+    parser.add_argument("--most-workers", type=int, default=128, help="where the workers suites stop")
     bench = parser.parse_args(namespace=Bench())
     names = bench.suites or list(SUITES)
     if unknown := set(names) - {*SUITES, "page"}:

@@ -28,9 +28,8 @@ def write_page(results):
         return slot[1] + table([row for suite in slot[2].split() for row in results.get(suite, ())]) + slot[3]
 
     PAGE.write_text(SLOT.sub(filled, PAGE.read_text()))
-    rows = [
-        row for suite in ("workers_skipgram", "workers_others", "workers_baselines") for row in results.get(suite, ())
-    ]
+    plotted = ("skipgram", "cbow", "fasttext", "glove", "baselines")
+    rows = [row for suite in plotted for row in results.get(f"workers_{suite}", ())]
     if rows:
         plot(rows)
 

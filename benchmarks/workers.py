@@ -22,6 +22,7 @@ def series(bench, label, corpus, counts=COUNTS, **options):
         )
         return quality(bench.store, bench)
 
+    counts = [workers for workers in counts if workers <= bench.most_workers]
     scores = {str(workers): np.mean([score(workers, seed + 1) for seed in range(bench.seeds)]) for workers in counts}
     return {"Job": label, "Seeds": bench.seeds} | dict.fromkeys(map(str, COUNTS)) | scores
 
@@ -30,11 +31,16 @@ def workers_skipgram(bench):
     yield series(bench, "skip-gram", corpora.wiki(bench), method="sgns")
 
 
-def workers_others(bench):
-    wiki = corpora.wiki(bench)
-    yield series(bench, "CBOW", wiki, method="cbow")
-    yield series(bench, "fastText", wiki, method="fasttext")
-    yield series(bench, "GloVe", wiki, (1, 8, 32), method="glove")
+def workers_cbow(bench):
+    yield series(bench, "CBOW", corpora.wiki(bench), method="cbow")
+
+
+def workers_fasttext(bench):
+    yield series(bench, "fastText", corpora.wiki(bench), method="fasttext")
+
+
+def workers_glove(bench):
+    yield series(bench, "GloVe", corpora.wiki(bench), (1, 8, 32), method="glove")
 
 
 def workers_settings(bench):
