@@ -16,7 +16,7 @@ SUITES = {
     for suite in (
         *(training.skipgram, training.cbow_and_fasttext, training.other_corpora),
         *(kernel.kernel_limit, counting.tables, counting.glove, queries.queries),
-        *(size.tenfold, size.shapes, size.estimates, size.billion),
+        *(size.tenfold, size.counting_memory, size.shapes, size.estimates, size.billion),
         # These keep a Spark session in this process, so they come last.
         refresh.one_shard,
         *(workers.workers_skipgram, workers.workers_cbow, workers.workers_fasttext, workers.workers_glove),

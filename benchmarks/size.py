@@ -46,6 +46,19 @@ def tenfold(bench):
         }
 
 
+def counting_memory(bench):
+    """With the default budget of 1,024 MB a task, and the default window of 10."""
+    run = ours("count", [corpora.generated(bench, TENFOLD, 16)], bench.store)
+    store = spark_embed.Store(bench.store)
+    yield {
+        "Job": "`count` on 174M tokens, window 10",
+        "Words": store.artifact("vocabulary").facts["words"],
+        "Cells": store.artifact("cooccurrence").facts["cells"],
+        "Largest task MB": run.largest_python,
+    }
+    bench.new_store()
+
+
 def group_purity(store):
     vectors = spark_embed.WordVectors.of(store)
     ranks = np.array(vectors.words.to_pylist()).astype(np.int64)
