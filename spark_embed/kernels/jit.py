@@ -11,7 +11,6 @@ from importlib import resources
 from typing import Any
 
 import numba
-from numba.core.compiler_lock import global_compiler_lock
 
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
 _INLINED: dict[str, Any] = {"forceinline": True, "_nrt": False, "no_cpython_wrapper": True}
@@ -35,16 +34,19 @@ def kernel(function: Callable[..., Any]) -> Any:
     with contextlib.suppress(RuntimeError, OSError):  # an executor may have nowhere to write
         compiled.enable_caching()
     config.CACHE_DIR = usual
-    compiled.compile = functools.partial(_compile_alone, compiled.compile, f"{folder}/{function.__name__}.lock")
+    cache = compiled._cache
+    cache.save_overload = functools.partial(_save_alone, cache.save_overload, f"{folder}/{function.__name__}.lock")
     return compiled
 
 
-def _compile_alone(compile_for: Callable[[Any], Any], lock_file: str, signature: Any) -> Any:
-    """Two processes that cache different signatures at once would give them the same file."""
-    with global_compiler_lock, contextlib.ExitStack() as held:
-        with contextlib.suppress(OSError):
-            fcntl.flock(held.enter_context(open(lock_file, "a")), fcntl.LOCK_EX)
-        return compile_for(signature)
+def _save_alone(save: Callable[..., None], lock_file: str, *compiled: Any) -> None:
+    """Two processes that cache different signatures at once would give them the same file.
+
+    The second gives up rather than wait: a stalled task must not hold up its own spare attempt.
+    """
+    with contextlib.suppress(OSError), open(lock_file, "a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        save(*compiled)
 
 
 def inlined(function: Callable[..., Any]) -> Any:
