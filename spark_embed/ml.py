@@ -20,7 +20,7 @@ from pyspark.sql.types import StructField
 
 from spark_embed import files
 from spark_embed.api import run
-from spark_embed.apply.copying import copy_vectors
+from spark_embed.apply.copying import SpareCopy, copy_vectors
 from spark_embed.apply.embedder import Recipe
 from spark_embed.apply.frames import document_vectors, open_store, read_table, with_vectors
 from spark_embed.arrow import to_arrow, to_numpy
@@ -118,6 +118,7 @@ class Word2VecModel(Model, _Params, DefaultParamsReadable, DefaultParamsWritable
         super().__init__()
         self._snapshot = snapshot
         self._vectors: WordVectors | None = None
+        self._spare: SpareCopy | None = None
 
     @property
     def snapshot(self) -> Snapshot:
@@ -195,7 +196,7 @@ class _ModelWriter(DefaultParamsWriter):
     instance: Word2VecModel
 
     def save(self, path: str) -> None:
-        if f"{self.instance.snapshot.root}/".startswith(f"{_folder(path)}/"):
+        if f"{self.instance.snapshot.root}/".startswith(f"{_folder(path)}/") and self._has_files():
             raise SparkEmbedError(f"the model reads its vectors from {path}; save it somewhere else")
         super().save(path)
 
@@ -207,7 +208,16 @@ class _ModelWriter(DefaultParamsWriter):
         super().saveImpl(path)
         if not files.exists(f"{folder}/metadata"):
             raise SparkEmbedError(f"Spark takes {path} for another place than {folder}; give a full URL")
-        copy_vectors(self.instance.snapshot, self.instance.getMethod(), f"{folder}/store", cluster)
+        model = self.instance
+        if model._spare and not self._has_files():
+            model._spare.write(f"{folder}/store", cluster)
+            model._snapshot = Store(f"{folder}/store")
+        else:
+            copy_vectors(model.snapshot, model.getMethod(), f"{folder}/store", cluster)
+
+    def _has_files(self) -> bool:
+        snapshot = self.instance.snapshot
+        return bool(files.names(snapshot.folder(f"vectors/{self.instance.getMethod()}")))
 
 
 class _ModelReader(DefaultParamsReader):
@@ -218,5 +228,7 @@ class _ModelReader(DefaultParamsReader):
         if (cluster := Cluster(self.sparkSession)).local_slots:
             copy_vectors(snapshot, model.getMethod(), root := _temporary_store(self.sparkSession), cluster)
             snapshot = Store(root)
+        else:
+            model._spare = SpareCopy(snapshot.root, cluster)
         model._snapshot = snapshot
         return model

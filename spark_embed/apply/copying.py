@@ -1,16 +1,22 @@
 """Copies one method's vectors into a store of their own, which outlives the version that they came from."""
 
+import itertools
 import shutil
+from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import msgspec
+import pyarrow as pa
 
 from spark_embed import files
-from spark_embed.cluster.tasks import Cluster
+from spark_embed.cluster.tasks import Cluster, as_task
 from spark_embed.errors import SparkEmbedError
 from spark_embed.store.manifest import Version
 from spark_embed.store.store import Snapshot
 from spark_embed.store.writer import Writer, create_store
+
+PIECE_BYTES = 4 << 20
 
 
 def copy_vectors(snapshot: Snapshot, method: str, root: str, cluster: Cluster) -> None:
@@ -33,3 +39,32 @@ def copy_vectors(snapshot: Snapshot, method: str, root: str, cluster: Cluster) -
 def _copy(source: str, target: str, path: str) -> None:
     with files.reading(f"{source}/{path}") as original, files.writing(f"{target}/{path}") as copy:
         shutil.copyfileobj(original, copy)
+
+
+class SpareCopy:
+    """A store's files, kept by the executors in case its folder is deleted."""
+
+    def __init__(self, root: str, cluster: Cluster) -> None:
+        fs, folder = files.locate(root)
+        paths = [path.removeprefix(f"{folder}/") for path in fs.find(folder)]
+        numbers = cluster.session.range(0, len(paths), 1, len(paths))
+        read = partial(_pieces, as_task(files.read), root, paths)
+        self._pieces = numbers.mapInArrow(read, "path string, content binary").localCheckpoint()
+
+    def write(self, root: str, cluster: Cluster) -> None:
+        cluster.map_partitions(partial(_write_pieces, root), self._pieces)
+
+
+def _pieces(read: Any, root: str, paths: list[str], batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    for path in (paths[number] for batch in batches for number in batch["id"].to_pylist()):
+        content = read(f"{root}/{path}")
+        for start in range(0, len(content) or 1, PIECE_BYTES):
+            yield pa.record_batch({"path": [path], "content": [bytes(content[start : start + PIECE_BYTES])]})
+
+
+def _write_pieces(root: str, batches: Iterator[pa.RecordBatch]) -> None:
+    rows = (row for batch in batches for row in batch.to_pylist())
+    for path, pieces in itertools.groupby(rows, lambda row: row["path"]):
+        with files.writing(f"{root}/{path}") as file:
+            for piece in pieces:
+                file.write(piece["content"])

@@ -15,6 +15,7 @@ spark = local_session(master)
 frame = spark.createDataFrame([(1, "Cat", ["a", "b"] * 9), (2, None, [])], "id int, text string, words array<string>")
 estimator = Word2Vec(inputCol="words", outputCol="features", vectorSize=2, maxIter=1, options={"sample": 0})
 Pipeline(stages=[estimator]).fit(frame).save(folder)
+PipelineModel.load(folder).write().overwrite().save(folder)
 model = PipelineModel.load(folder)
 found = {
     "module": type(spark).__module__,
