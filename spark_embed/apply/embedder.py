@@ -13,12 +13,12 @@ from spark_embed.arrow import booleans, positions, strings, take, to_arrow, to_n
 from spark_embed.counts.phrases import with_phrases
 from spark_embed.counts.vocabulary import Vocabulary, idf
 from spark_embed.errors import SparkEmbedError
+from spark_embed.kernels.pooling import pool_documents
 from spark_embed.kernels.simd import aligned_rows
-from spark_embed.kernels.sparse import add_product
-from spark_embed.kernels.streams import count_terms
 from spark_embed.store.manifest import Version
 from spark_embed.store.store import Snapshot
 from spark_embed.text.encoder import Encoder
+from spark_embed.text.lexicon import Lexicon
 from spark_embed.text.records import Records
 from spark_embed.text.segment import Segment
 from spark_embed.text.tokenizer import Tokenizer
@@ -28,6 +28,7 @@ from spark_embed.vectors.word_vectors import WordVectors
 WEIGHTINGS = ("mean", "tfidf", "sif")
 SIF_SMOOTHING = 1e-3  # `a` in Arora, Liang and Ma (2017)
 BATCH_VALUES = 1 << 23
+REMEMBERED_VALUES = 1 << 26  # a lexicon starts anew when its words' vectors may pass this size
 
 
 @dataclass(frozen=True)
@@ -58,11 +59,30 @@ class Recipe:
         return max(1, BATCH_VALUES // self.dim)
 
 
+class _WordRows:
+    """The vectors and weights of a list of words that only grows."""
+
+    def __init__(self, dim: int) -> None:
+        self.vectors, self.has_vector, self.weights = aligned_rows(0, dim), np.empty(0, bool), np.empty(0, np.float32)
+
+    def extend(self, vectors: np.ndarray, has_vector: np.ndarray, weights: np.ndarray) -> None:
+        start, (count, dim) = len(self.weights), vectors.shape
+        if start + count > len(self.vectors):
+            self.vectors, earlier = aligned_rows(4 * start + count, dim), self.vectors
+            self.vectors[:start] = earlier[:start]
+        self.vectors[start : start + count, :dim] = vectors
+        self.has_vector = np.concatenate([self.has_vector, has_vector])
+        self.weights = np.concatenate([self.weights, weights], dtype=np.float32)
+
+
 class Embedder:
     def __init__(self, snapshot: Snapshot, method: str, weighting: str) -> None:
         self.settings = msgspec.structs.replace(snapshot.settings, document="record", skip_bad_records=False)
         self._vectors, self._weighting = WordVectors.of(snapshot, method), weighting
         self._phrases = snapshot.read("phrases", ["first", "second"]) if "phrases" in snapshot.tables else None
+        self._tokenizer = Tokenizer(self.settings)
+        # Most words of a batch were in the last. A thread takes what is known out of here while it works.
+        self._known: dict[bool, tuple[Lexicon, _WordRows]] = {}
         # A weight for each word, and a last one for id -1: a word that only its n-grams give a vector.
         self._weights = np.ones(len(self._vectors) + 1)
         if weighting == "mean":
@@ -78,18 +98,22 @@ class Embedder:
 
     def of_records(self, records: Records, where: str) -> pa.ListArray:
         """A vector or null for each record."""
-        count, encoder = len(records.texts), Encoder(Tokenizer(self.settings))
+        count, dim, kind = len(records.texts), self._vectors.dim, records.are_tokens
+        lexicon, rows = self._known.pop(kind, (Lexicon(self._tokenizer, kind), _WordRows(dim)))
+        encoder = Encoder(self._tokenizer, lexicon=lexicon)
         # A record without words gives no document, so each is named by its row.
         numbered = replace(records, ids=to_arrow(np.arange(count)), are_lines=False)
         vectors, found = [np.empty(0, np.float32)], np.zeros(count, bool)
         for segment in [*encoder.add(where, numbered), *encoder.flush()]:
-            rows, found[to_numpy(segment.doc_names)] = self._pooled(segment)
-            vectors.append(rows.ravel())
+            pooled, found[to_numpy(segment.doc_names)] = self._pooled(segment, rows)
+            vectors.append(pooled.ravel())
+        if self._phrases is None and lexicon.pieces * dim < REMEMBERED_VALUES:
+            self._known[kind] = lexicon, rows
         return self._column(np.concatenate(vectors), found)
 
     def of_documents(self, segment: Segment) -> pa.ListArray:
         """A vector or null for each document of a segment."""
-        return self._column(*self._pooled(segment))
+        return self._column(*self._pooled(segment, _WordRows(self._vectors.dim)))
 
     def of_words(self, words: pa.Array) -> pa.ListArray:
         """A vector or null for each word, read as a user types it."""
@@ -118,20 +142,19 @@ class Embedder:
         respelled = (ids >= 0) & (self._vectors.ids(words) < 0)
         return pc.if_else(booleans(respelled), take(self._vectors.words, np.maximum(ids, 0)), words)
 
-    def _pooled(self, segment: Segment) -> tuple[np.ndarray, np.ndarray]:
-        """The vectors of the documents that have one, and which those are."""
+    def _pooled(self, segment: Segment, rows: _WordRows) -> tuple[np.ndarray, np.ndarray]:
+        """The vectors of the documents that have one, and which those are. `rows` has the segment's first words."""
         if self._phrases is not None:
-            segment = with_phrases(segment, self._phrases)
-        words, dim, count = self._in_known_case(segment.words), self._vectors.dim, len(segment.doc_ids)
-        rows, sums = aligned_rows(len(words), dim), aligned_rows(count, dim)
-        rows[:, :dim], has_vector = self._vectors.vectors_of(words)
-        documents, terms, counts = count_terms(segment.ids, len(words))
-        word_weights = has_vector if self._weighting == "mean" else has_vector * self._weights[self._vectors.ids(words)]
-        weights = (np.log10(counts + 1) if self._weighting == "tfidf" else counts) * word_weights[terms]
-        add_product(documents, terms, weights.astype(np.float32), rows, sums)
-        totals = np.bincount(documents, counts * has_vector[terms] if self._weighting == "sif" else weights, count)
-        found = totals > 0
-        vectors = sums[found, :dim] / totals[found, None].astype(np.float32)
+            segment, rows = with_phrases(segment, self._phrases), _WordRows(self._vectors.dim)
+        if len(words := segment.words[len(rows.weights) :]):
+            words = self._in_known_case(words)
+            vectors, has_vector = self._vectors.vectors_of(words)
+            weights = has_vector if self._weighting == "mean" else has_vector * self._weights[self._vectors.ids(words)]
+            rows.extend(vectors, has_vector, weights)
+        shares = rows.has_vector.astype(np.float32) if self._weighting == "sif" else rows.weights
+        vectors = np.empty((len(segment.doc_ids), self._vectors.dim), np.float32)
+        found = pool_documents(segment.ids, rows.vectors, rows.weights, shares, self._weighting == "tfidf", vectors)
+        vectors = vectors[: found.sum()]
         if self._weighting == "sif":
             # Not a matrix product, whose rounding depends on the other rows.
             vectors -= (vectors * self._common).sum(axis=1, keepdims=True) * self._common

@@ -181,22 +181,14 @@ def _look_up(
 
 
 @kernel
-def number_pieces(stream: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Numbers the pieces of a folded stream that ends in PADDING gaps, in order of first appearance.
-
-    Returns the int32 ids, with each break or record mark as minus its flags, and the pieces' bytes and offsets.
-    """
+def _number_pieces(
+    stream: np.ndarray, table: np.ndarray, bits: int, kept: np.ndarray, offsets: np.ndarray, pieces: int
+) -> tuple[np.ndarray, np.ndarray, int, int]:
+    """Returns the ids, and the new `table`, `bits` and number of `pieces`."""
     end = len(stream) - PADDING
     ids = np.empty(len(stream), np.int32)
-    # Only what is used of these is ever touched.
-    offsets = np.empty(len(stream) // 2 + 1, np.int64)
-    offsets[0] = 0
-    # Kept pieces are compared here, closer together than in the stream. Each is followed by a gap.
-    kept = np.empty(len(stream) + PADDING, np.uint8)
-    bits = 12
-    table = np.zeros((1 << bits, 2), np.uint64)  # key; then the piece's place in `kept`, above its id
     keys, found = np.empty(_BATCH, np.uint64), np.empty((_BATCH, 3), np.int64)
-    at = size = pieces = 0
+    at = size = 0
     while at < end:
         if 3 * (pieces + _BATCH) > len(table):
             bits += 1
@@ -204,8 +196,37 @@ def number_pieces(stream: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarra
         # A batch of pieces is found before any is looked up, so that their slots are fetched together.
         at, size, count = _find_batch(stream, at, ids, size, table, bits, keys, found)
         pieces = _look_up(stream, keys[:count], found, table, bits, kept, offsets, pieces, ids)
-    letters = kept[: offsets[pieces] + pieces]
-    return ids[:size], letters[letters != GAP], offsets[: pieces + 1].copy()
+    return ids[:size], table, bits, pieces
+
+
+class Numbering:
+    """Numbers the pieces of folded streams, in order of first appearance."""
+
+    def __init__(self) -> None:
+        self.size, self._bits = 0, 12
+        self._table = np.zeros((1 << self._bits, 2), np.uint64)  # key; then the piece's place in `kept`, above its id
+        # Kept pieces are compared here, closer together than in the stream. Each is followed by a gap.
+        self._kept = np.empty(0, np.uint8)
+        self._offsets = np.zeros(1, np.int64)  # not counting the gaps
+
+    def number(self, streams: list[np.ndarray]) -> tuple[np.ndarray, bytes, np.ndarray]:
+        """The int32 ids, with each break or record mark as minus its flags; then the new pieces' bytes and offsets."""
+        stream, known = np.concatenate([*streams, np.full(PADDING, GAP, np.uint8)]), self.size
+        used = self._offsets[known] + known
+        kept = self._kept = with_room(self._kept, used, len(stream) + PADDING)
+        offsets = self._offsets = with_room(self._offsets, known + 1, len(stream) // 2)
+        ids, self._table, self._bits, self.size = _number_pieces(stream, self._table, self._bits, kept, offsets, known)
+        letters = kept[used : offsets[self.size] + self.size].tobytes().replace(bytes([GAP]), b"")
+        return ids, letters, offsets[known : self.size + 1] - offsets[known]
+
+
+def with_room(values: np.ndarray, used: int, room: int) -> np.ndarray:
+    """An array that begins with `values[:used]` and has `room` after that. Untouched room takes no memory."""
+    if used + room <= len(values):
+        return values
+    larger = np.empty(2 * used + room, values.dtype)
+    larger[:used] = values[:used]
+    return larger
 
 
 @kernel

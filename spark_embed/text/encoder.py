@@ -1,12 +1,8 @@
-"""Tokenizes in bulk, with the same result as `Tokenizer.words` on each line.
-
-A kernel cuts the text at ASCII separators and numbers the distinct pieces. Most pieces are words already; the
-tokenizer sees each of the others once, however often it occurs.
-"""
+"""Tokenizes in bulk, with the same result as `Tokenizer.words` on each line."""
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,13 +10,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import xxhash
 
-from spark_embed.arrow import bytes_and_offsets, index_in, strings, strings_at, take, to_numpy, utf8_strings
+from spark_embed.arrow import bytes_and_offsets, take, utf8_strings
 from spark_embed.errors import SparkEmbedError
 from spark_embed.kernels.streams import DOCUMENT, LINE, PARAGRAPH
-from spark_embed.kernels.tokens import GAP, NEXT_RECORD, PADDING, expand, fold, number_pieces
+from spark_embed.kernels.tokens import GAP, NEXT_RECORD, fold
+from spark_embed.text.lexicon import Lexicon
 from spark_embed.text.records import Records
 from spark_embed.text.segment import Segment
-from spark_embed.text.tokenizer import MAX_TOKEN_BYTES, Tokenizer
+from spark_embed.text.tokenizer import Tokenizer
 
 SEGMENT_BYTES = 32 << 20
 MAX_DOCUMENT_BYTES = 2 << 30
@@ -39,10 +36,15 @@ class _Folded:
 
 
 class Encoder:
-    """Takes the records of one shard after another, and hands out segments of bounded size."""
+    """Takes the records of one shard after another, and hands out segments of bounded size.
 
-    def __init__(self, tokenizer: Tokenizer, segment_bytes: int = SEGMENT_BYTES) -> None:
-        self._tokenizer, self._segment_bytes = tokenizer, segment_bytes
+    Each segment has a word list of its own, unless they are to share a `lexicon`.
+    """
+
+    def __init__(
+        self, tokenizer: Tokenizer, segment_bytes: int = SEGMENT_BYTES, lexicon: Lexicon | None = None
+    ) -> None:
+        self._tokenizer, self._segment_bytes, self._lexicon = tokenizer, segment_bytes, lexicon
         self._pending: list[_Folded] = []
         self._pending_bytes = 0
         self._is_ready_made = False
@@ -54,10 +56,9 @@ class Encoder:
     def add(self, url: str, records: Records) -> Iterator[Segment]:
         if not len(records.texts):
             return
-        is_ready_made = pa.types.is_large_list(records.texts.type)
-        if is_ready_made != self._is_ready_made:
+        if records.are_tokens != self._is_ready_made:
             yield from self.flush()
-            self._is_ready_made = is_ready_made
+            self._is_ready_made = records.are_tokens
         stream = self._fold(records, url)
         self._digest.update(stream.data)
         names = pa.nulls(len(records.places), pa.large_string()) if records.ids is None else records.ids
@@ -131,18 +132,13 @@ class Encoder:
         number_of = {url: number for number, url in enumerate(urls)}
         shards = np.repeat([number_of[folded.url] for folded in pending], [len(folded.places) for folded in pending])
         places = np.concatenate([folded.places for folded in pending])
-        stream = np.concatenate([*(folded.stream for folded in pending), np.full(PADDING, GAP, np.uint8)])
-        piece_ids, letters, offsets = number_pieces(stream)
-
-        def where(piece: int) -> str:
-            record = np.count_nonzero(piece_ids[: np.argmax(piece_ids == piece)] == GAP - NEXT_RECORD)
-            return f"{urls[shards[record]]}, line {places[record]}"
-
-        words, starts, word_ids = self._words_of(strings_at(letters.tobytes(), offsets), where)
-        ids, first_records = expand(piece_ids, starts, word_ids)
+        lexicon = self._lexicon or Lexicon(self._tokenizer, self._is_ready_made)
+        ids, first_records = lexicon.encode(
+            [folded.stream for folded in pending], lambda record: f"{urls[shards[record]]}, line {places[record]}"
+        )
         doc_shards = shards[first_records]
         return Segment(
-            words,
+            lexicon.words,
             ids,
             utf8_strings([url.encode() for url in urls]),
             self._doc_ids(urls, np.bincount(doc_shards, minlength=len(urls))),
@@ -150,43 +146,6 @@ class Encoder:
             places[first_records],
             take(pa.concat_arrays([folded.names for folded in pending]), first_records),
         )
-
-    def _words_of(self, pieces: pa.Array, where: Callable[[int], str]) -> tuple[pa.Array, np.ndarray, np.ndarray]:
-        """The distinct words, and for each piece the range of its words' ids."""
-        is_word = self._is_word(pieces)
-        plain, others = np.flatnonzero(is_word), np.flatnonzero(~is_word)
-        split = self._split_ready_made if self._is_ready_made else self._tokenizer.words
-        cut: list[list[str]] = []
-        try:
-            cut.extend(map(split, take(pieces, others).to_pylist()))
-        except SparkEmbedError as error:
-            raise SparkEmbedError(f"{where(others[len(cut)])}: {error}") from None
-        sizes = np.ones(len(pieces), np.int64)
-        sizes[others] = list(map(len, cut))
-        made = utf8_strings([word.encode() for words in cut for word in words])
-        coded = pa.concat_arrays([take(pieces, plain), made]).dictionary_encode()
-        codes, from_plain = to_numpy(coded.indices), np.repeat(is_word, sizes)
-        word_ids = np.empty(len(codes), np.int32)
-        word_ids[from_plain], word_ids[~from_plain] = codes[: len(plain)], codes[len(plain) :]
-        return coded.dictionary, np.concatenate([[0], np.cumsum(sizes)]), word_ids
-
-    def _is_word(self, pieces: pa.Array) -> np.ndarray:
-        """Which pieces the tokenizer would leave as they are."""
-        tokenizer = self._tokenizer
-        if not len(pieces) or (tokenizer.separators is None and not self._is_ready_made):
-            return np.ones(len(pieces), bool)
-        letters, offsets = bytes_and_offsets(pieces)
-        is_doubtful = (letters >= 128) | (letters <= ord(" "))
-        if not tokenizer.settings.keep_case:  # ready-made tokens are not folded
-            is_doubtful |= (letters >= ord("A")) & (letters <= ord("Z"))
-        is_word = ~np.logical_or.reduceat(is_doubtful, offsets[:-1]) & (np.diff(offsets) <= MAX_TOKEN_BYTES)
-        if stop_words := tokenizer.whole_stop_words if self._is_ready_made else tokenizer.stop_words:
-            is_word &= index_in(pieces, strings(stop_words)) < 0
-        return is_word
-
-    def _split_ready_made(self, token: str) -> list[str]:
-        word = self._tokenizer.ready_made(token)
-        return [] if word is None else [word]
 
     def _doc_ids(self, urls: list[str], sizes: np.ndarray) -> np.ndarray:
         """A shard's documents count up from a hash of its URL, so that other shards cannot shift them."""

@@ -29,3 +29,7 @@ class Records:
     are_lines: bool = False
     # (place, reason) of the broken records that were skipped. A reason never quotes the record.
     skipped: list[tuple[int, str]] = field(default_factory=list)
+
+    @property
+    def are_tokens(self) -> bool:
+        return bool(pa.types.is_large_list(self.texts.type))

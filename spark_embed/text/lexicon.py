@@ -1,0 +1,81 @@
+"""Finds the words in folded streams.
+
+A kernel numbers the distinct pieces between ASCII separators. Most pieces are words already; the tokenizer sees each of
+the others once, however often it occurs.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+import pyarrow as pa
+
+from spark_embed.arrow import bytes_and_offsets, index_in, strings, strings_at, take, utf8_strings
+from spark_embed.errors import SparkEmbedError
+from spark_embed.kernels.tokens import GAP, NEXT_RECORD, Numbering, expand
+from spark_embed.text.tokenizer import MAX_TOKEN_BYTES, Tokenizer
+
+
+class Lexicon:
+    """The words met so far, each under a lasting id. After an error it cannot be used again."""
+
+    def __init__(self, tokenizer: Tokenizer, is_ready_made: bool) -> None:
+        self._tokenizer, self._is_ready_made = tokenizer, is_ready_made
+        self._piece_numbers, self._word_numbers = Numbering(), Numbering()
+        self.words = utf8_strings([])
+        # Piece p stands for the words `_word_ids[_starts[p] : _starts[p + 1]]`.
+        self._starts, self._word_ids = np.zeros(1, np.int64), np.empty(0, np.int32)
+
+    @property
+    def pieces(self) -> int:
+        return self._piece_numbers.size
+
+    def encode(self, streams: list[np.ndarray], where: Callable[[int], str]) -> tuple[np.ndarray, np.ndarray]:
+        """The ids and breaks, and for each document the record that it starts in. `where` names a record."""
+        known = self.pieces
+        piece_ids, letters, offsets = self._piece_numbers.number(streams)
+
+        def place_of(new: int) -> str:
+            before = piece_ids[: np.argmax(piece_ids == known + new)]
+            return where(int(np.count_nonzero(before == GAP - NEXT_RECORD)))
+
+        if self.pieces > known:
+            self._learn(strings_at(letters, offsets), place_of)
+        return expand(piece_ids, self._starts, self._word_ids)
+
+    def _learn(self, pieces: pa.Array, place_of: Callable[[int], str]) -> None:
+        is_word = self._is_word(pieces)
+        plain, others = np.flatnonzero(is_word), np.flatnonzero(~is_word)
+        split = self._split_ready_made if self._is_ready_made else self._tokenizer.words
+        cut: list[list[str]] = []
+        try:
+            cut.extend(map(split, take(pieces, others).to_pylist()))
+        except SparkEmbedError as error:
+            raise SparkEmbedError(f"{place_of(others[len(cut)])}: {error}") from None
+        sizes = np.ones(len(pieces), np.int64)
+        sizes[others] = list(map(len, cut))
+        made = utf8_strings([word.encode() for words in cut for word in words])
+        found, ends = bytes_and_offsets(pa.concat_arrays([take(pieces, plain), made]))
+        codes, letters, offsets = self._word_numbers.number([np.insert(found[: ends[-1]], ends[1:], GAP)])
+        word_ids, from_plain = np.empty(len(codes), np.int32), np.repeat(is_word, sizes)
+        word_ids[from_plain], word_ids[~from_plain] = codes[: len(plain)], codes[len(plain) :]
+        self.words = pa.concat_arrays([self.words, strings_at(letters, offsets)])
+        self._starts = np.concatenate([self._starts, self._starts[-1] + np.cumsum(sizes)])
+        self._word_ids = np.concatenate([self._word_ids, word_ids])
+
+    def _is_word(self, pieces: pa.Array) -> np.ndarray:
+        """Which pieces the tokenizer would leave as they are."""
+        tokenizer = self._tokenizer
+        if tokenizer.separators is None and not self._is_ready_made:
+            return np.ones(len(pieces), bool)
+        letters, offsets = bytes_and_offsets(pieces)
+        is_doubtful = (letters >= 128) | (letters <= ord(" "))
+        if not tokenizer.settings.keep_case:  # ready-made tokens are not folded
+            is_doubtful |= (letters >= ord("A")) & (letters <= ord("Z"))
+        is_word = ~np.logical_or.reduceat(is_doubtful, offsets[:-1]) & (np.diff(offsets) <= MAX_TOKEN_BYTES)
+        if stop_words := tokenizer.whole_stop_words if self._is_ready_made else tokenizer.stop_words:
+            is_word &= index_in(pieces, strings(stop_words)) < 0
+        return is_word
+
+    def _split_ready_made(self, token: str) -> list[str]:
+        word = self._tokenizer.ready_made(token)
+        return [] if word is None else [word]
