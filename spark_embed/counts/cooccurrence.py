@@ -2,36 +2,23 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
 from spark_embed import files
-from spark_embed.arrow import to_numpy
 from spark_embed.counts.pairs import Contexts, Rows, WordRange, count_pairs
 from spark_embed.counts.vocabulary import Vocabulary, tokenized_corpus
 from spark_embed.kernels.cooccurrence import unpack_rows
 from spark_embed.kernels.sparse import positive_pmi, smoothed_shares
 from spark_embed.steps import Job, Step
 from spark_embed.store import schemas
-from spark_embed.store.arrays import read_part, write_parts
+from spark_embed.store.arrays import part_of_each, read_part, write_parts
+from spark_embed.store.cells import Cells, read_cells
 from spark_embed.store.manifest import Artifact
-from spark_embed.store.tables import open_part, part_writer, parts, write_part
+from spark_embed.store.tables import part_writer, parts, write_part
 
 DEFAULT_WINDOW = 10
 CELLS_PER_GROUP = 1 << 19
-
-
-class Cells(NamedTuple):
-    """Cells of a sparse matrix, by row. No row is split between the parts of a table."""
-
-    rows: np.ndarray
-    columns: np.ndarray
-    values: np.ndarray
-
-
-def read_cells(url: str, columns: tuple[str, ...] = tuple(schemas.COOCCURRENCE.names)) -> Cells:
-    return Cells(*map(to_numpy, open_part(url).read(columns, use_threads=False).columns))
 
 
 @dataclass(frozen=True)
@@ -67,7 +54,7 @@ def _write_rows(folder: str, scratch: str, words: int, scale: int, span: WordRan
 
 
 def _add_totals(urls: list[str], target: str) -> None:
-    write_parts(target, [{"totals": sum(read_part(url)["totals"] for url in urls)}])
+    write_parts(target, [{"totals": sum(part["totals"] for part in part_of_each(urls))}])
 
 
 def _make_cooccurrence(job: Job) -> Artifact:

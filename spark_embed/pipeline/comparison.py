@@ -41,8 +41,7 @@ def compare_versions(job: Job) -> Artifact:
     subjects = [name for name in redone if name == "vocabulary" or name.startswith("vectors/")]
     if not subjects:
         return no_changes(job.writer)
-    previous = Snapshot(job.root, job.previous.version)
-    compare = partial(_compare, previous, job.made, read_sets(job.settings.eval_files), f"{job.folder}/changes")
+    compare = partial(_compare, job.previous, job.made, read_sets(job.settings.eval_files), f"{job.folder}/changes")
     scores = job.cluster.map(compare, enumerate(subjects))
     return job.artifact(["changes"], scores=[each for found in scores for each in found])
 

@@ -90,7 +90,7 @@ def _starting_point(job: Job) -> Origin | None:
 def _same_size(job: Job, method: str) -> Origin | None:
     earlier = job.previous.version.artifacts.get(f"vectors/{method}")
     fits = earlier and earlier.facts["dim"] == job.settings.dim
-    return Origin(Snapshot(job.root, job.previous.version), method) if fits else None
+    return Origin(job.previous, method) if fits else None
 
 
 def _reference(job: Job, origin: Origin | None) -> Origin | None:

@@ -9,44 +9,32 @@ import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from spark_embed import files
 from spark_embed.cluster.executors import check_memory
 from spark_embed.cluster.tasks import in_threads
-from spark_embed.counts.cooccurrence import Cells, Ppmi, read_cells
+from spark_embed.counts.cooccurrence import Ppmi
 from spark_embed.counts.vocabulary import Vocabulary
 from spark_embed.errors import SparkEmbedError
 from spark_embed.kernels.random import fill_uniform, stream
 from spark_embed.kernels.simd import aligned_rows, padded_width
-from spark_embed.kernels.sparse import add_product, by_panel
 from spark_embed.settings import Settings
 from spark_embed.store import schemas
-from spark_embed.store.arrays import read_part, write_parts
+from spark_embed.store.arrays import part_of_each, read_part, write_parts
 from spark_embed.store.matrix import Matrix, even_ranges, write_block
 from spark_embed.store.tables import parts, write_part
 from spark_embed.store.vector_table import PART_VALUES
+from spark_embed.train.chunked_matrix import ChunkedMatrix
 from spark_embed.train.trainer import Checkpoint, Origin, Trainer, VectorRows, rotated
 
-CHUNK_ROWS = 4096
 MOST_ROUNDS = 100
 BLOCK_VALUES = 1 << 20
 # Of the largest squared singular value. A shift of at least this keeps the basis whole where A lacks rank.
 ROUNDING = 1e-6
 NEGLIGIBLE = 1e-12  # of the largest squared singular value: float32 cannot tell less from zero
-
-
-class Chunk(NamedTuple):
-    """Consecutive rows of A, in a part of a file in the data folder."""
-
-    file: int
-    part: int
-    start: int
-    stop: int
-    cells: int
-    squares: float
 
 
 @dataclass(frozen=True)
@@ -99,12 +87,11 @@ class Svd(Trainer):
         check_memory(self.cluster, "svd", 4 * words * width * (2 + threads), workers, "--dim or --max-vocab")
         ppmi = Ppmi.of(self.job) if settings.svd_matrix == "ppmi" else None
         sources = enumerate(parts(self.job.made.path(self.needs(settings)[0])))
-        chunks = [
-            c
-            for part in self.cluster.map(partial(_write_chunks, settings.svd_matrix, ppmi, data), sources)
-            for c in part
-        ]
-        if not sum(chunk.squares for chunk in chunks):
+        matrix = ChunkedMatrix(data)
+        written = self.cluster.map(partial(matrix.write_chunks, settings.svd_matrix, ppmi), sources)
+        chunks = [chunk for part in written for chunk in part]
+        squares = sum(chunk.squares for chunk in chunks)
+        if not squares:
             raise SparkEmbedError(
                 f"the {settings.svd_matrix} matrix is all zeros; give more text, or lower --min-count"
             )
@@ -113,10 +100,7 @@ class Svd(Trainer):
             words, width, blocks, partial(_first_rows, self.vocabulary, width, settings.seed, origin)
         )
         _Basis(model, "basis").save(np.eye(width))
-        write_parts(
-            f"{data}/chunks.arrow", [dict(zip(Chunk._fields, map(np.array, zip(*chunks, strict=True)), strict=True))]
-        )
-        squares = sum(chunk.squares for chunk in chunks)
+        matrix.write_index(chunks)
         plan = {"shift": -ROUNDING * squares, "values": [], "squares": squares}
         return Checkpoint(
             workers=workers, model=model, data=data, plan=plan | {"work": 6 * sum(c.cells for c in chunks)}
@@ -125,7 +109,7 @@ class Svd(Trainer):
     def run_round(self, checkpoint: Checkpoint, folder: str) -> Checkpoint:
         model, plan, workers, dim = checkpoint.model, checkpoint.plan, checkpoint.workers, self.settings.dim
         basis, scratch = _Basis(model, "basis"), f"{folder}-products"
-        multiply = partial(_multiply, basis, checkpoint.data, workers, self.threads(workers), scratch)
+        multiply = partial(_multiply, basis, ChunkedMatrix(checkpoint.data), workers, self.threads(workers), scratch)
         add_up = partial(_add_up, basis, self.cluster.map_shares(multiply, range(workers)), plan["shift"], folder)
         blocks, grams = zip(*self.cluster.map(add_up, range(len(model.blocks))), strict=True)
         files.remove(scratch)
@@ -156,7 +140,7 @@ class Svd(Trainer):
         singular, exponent = _Basis(checkpoint.model, "singular"), self.settings.svd_exponent
         if self.settings.svd_matrix == "tfidf":  # words are the columns
             return partial(_scaled_rows, singular, _powers(checkpoint, exponent))
-        return partial(_projected_rows, singular, checkpoint.data, _powers(checkpoint, exponent - 1))
+        return partial(_projected_rows, singular, ChunkedMatrix(checkpoint.data), _powers(checkpoint, exponent - 1))
 
     def write_other_tables(
         self, checkpoint: Checkpoint, rotation: np.ndarray | None
@@ -185,57 +169,12 @@ def _powers(checkpoint: Checkpoint, exponent: float) -> np.ndarray:
     return np.power(values, exponent, out=np.zeros(len(values)), where=values > 0).astype(np.float32)
 
 
-def _read_matrix(kind: str, ppmi: Ppmi | None, url: str) -> Cells:
-    if kind == "tfidf":
-        documents, words, weights = read_cells(url, ("doc_id", "word_id", "tfidf"))
-        return Cells(np.cumsum(np.diff(documents, prepend=documents[:1]) != 0, dtype=np.int32), words, weights)
-    cells = read_cells(url)
-    return ppmi(cells) if ppmi else cells._replace(values=np.log1p(cells.values)) if kind == "log" else cells
-
-
-def _write_chunks(kind: str, ppmi: Ppmi | None, folder: str, numbered: tuple[int, str]) -> list[Chunk]:
-    rows, columns, values = _read_matrix(kind, ppmi, numbered[1])
-    values = values.astype(np.float32, copy=False)
-    chunks: list[Chunk] = []
-
-    def panels(start: int) -> dict[str, np.ndarray]:
-        stop = min(start + CHUNK_ROWS, int(rows[-1]) + 1)
-        cells = slice(*np.searchsorted(rows, np.array([start, stop], rows.dtype)))
-        part = by_panel(rows[cells], columns[cells], values[cells], start, int(columns[cells].max(initial=0)))
-        squares = float(np.square(part[2]).sum(dtype=np.float64))
-        chunks.append(Chunk(numbered[0], len(chunks), start, stop, len(part[0]), squares))
-        return dict(zip(Cells._fields, part, strict=True))
-
-    if len(rows):
-        write_parts(f"{folder}/{numbered[0]}.arrow", map(panels, range(rows[0], rows[-1] + 1, CHUNK_ROWS)))
-    return chunks
-
-
-def _chunks(data: str) -> list[Chunk]:
-    return list(map(Chunk, *(column.tolist() for column in read_part(f"{data}/chunks.arrow").values())))
-
-
-def _product(data: str, chunk: Chunk, dense: np.ndarray) -> tuple[Cells, np.ndarray]:
-    cells = Cells(**read_part(f"{data}/{chunk.file}.arrow", chunk.part))
-    product = aligned_rows(chunk.stop - chunk.start, dense.shape[1])
-    add_product(*cells, dense, product)
-    return cells, product
-
-
-def _multiply(basis: _Basis, data: str, workers: int, threads: int, folder: str, numbers: list[int]) -> list[str]:
+def _multiply(
+    basis: _Basis, matrix: ChunkedMatrix, workers: int, threads: int, folder: str, numbers: list[int]
+) -> list[str]:
     """Each worker's share of AᵀAX, as a file with a part per block."""
     dense, width, blocks = basis.aligned(threads), basis.mixing().shape[1], len(basis.stored.blocks)
-    shares: list[list[Chunk]] = [[] for _ in range(workers * threads)]
-    for chunk in sorted(_chunks(data), key=lambda chunk: -chunk.cells):
-        min(shares, key=lambda share: sum(held.cells for held in share)).append(chunk)
-
-    def multiply(share: list[Chunk]) -> np.ndarray:
-        result = aligned_rows(*dense.shape)
-        for chunk in share:
-            cells, product = _product(data, chunk, dense)
-            add_product(cells.columns, cells.rows, cells.values, product, result)
-        return result
-
+    shares, multiply = matrix.shares(workers * threads), partial(matrix.gram_product, dense)
     urls = []
     for worker in numbers:
         first, *others = in_threads(multiply, shares[worker::workers], threads)
@@ -248,9 +187,8 @@ def _multiply(basis: _Basis, data: str, workers: int, threads: int, folder: str,
 def _add_up(basis: _Basis, urls: Sequence[str], shift: float, folder: str, number: int) -> tuple[str, np.ndarray]:
     """Writes a block of B = (AᵀA - shift) X. Returns its share of XᵀX, XᵀAᵀAX and BᵀB."""
     current = basis.stored.block(number) @ basis.mixing()
-    following = sum((read_part(url, number)["rows"].reshape(current.shape) for url in urls), -shift * current).astype(
-        np.float32
-    )
+    products = (part["rows"].reshape(current.shape) for part in part_of_each(urls, number))
+    following = sum(products, -shift * current).astype(np.float32)
     written = following.astype(np.float64)
     overlap, cross = current.T @ current, current.T @ written
     grams = np.array([overlap, (cross + cross.T) / 2 + shift * overlap, written.T @ written])
@@ -271,15 +209,9 @@ def _scaled_rows(basis: _Basis, scales: np.ndarray, start: int, stop: int) -> np
     return basis.rows(start, stop) * scales
 
 
-def _projected_rows(basis: _Basis, data: str, scales: np.ndarray, start: int, stop: int) -> np.ndarray:
+def _projected_rows(basis: _Basis, matrix: ChunkedMatrix, scales: np.ndarray, start: int, stop: int) -> np.ndarray:
     """Rows of A V, scaled. A V is U S."""
-    dense, rows = basis.aligned(), np.zeros((stop - start, len(scales)), np.float32)
-    for chunk in _chunks(data):
-        first, last = max(start, chunk.start), min(stop, chunk.stop)
-        if first < last:
-            product = _product(data, chunk, dense)[1]
-            rows[first - start : last - start] = product[first - chunk.start : last - chunk.start, : len(scales)]
-    return rows * scales
+    return matrix.product_rows(basis.aligned(), start, stop)[:, : len(scales)] * scales
 
 
 def _write_projection(folder: str, rows: VectorRows, rotation: np.ndarray | None, numbered: tuple[int, Any]) -> None:

@@ -8,11 +8,10 @@ import numpy as np
 
 from spark_embed.arrow import positions, strings, take, to_numpy
 from spark_embed.errors import SparkEmbedError
+from spark_embed.store.cells import TFIDF_COLUMNS, scan_cells
 from spark_embed.vectors.space import Vocabulary, inverse, top
-from spark_embed.vectors.sparse import count_table, read_cells, vocabulary_of
+from spark_embed.vectors.sparse import count_table, vocabulary_of
 from spark_embed.vectors.word_vectors import Source, snapshot_of
-
-COLUMNS = ("doc_id", "word_id", "tfidf")
 
 
 class Match(NamedTuple):
@@ -44,7 +43,7 @@ class Documents:
         """The k other documents nearest to one, given by its `source` or its `doc_id`."""
         place = self._place(str(document))
         query = np.zeros(len(self._vocabulary))
-        for cells in read_cells(self._tfidf, COLUMNS, self._ids[[place]]):
+        for cells in scan_cells(self._tfidf, TFIDF_COLUMNS, self._ids[[place]]):
             query[cells.columns] = cells.values
         return self._nearest(query, k, [place])
 
@@ -64,7 +63,7 @@ class Documents:
         order = np.argsort(self._ids)
         ascending = self._ids[order]
         dots, squares = np.zeros((2, len(order)))
-        for documents, words, values in read_cells(self._tfidf, COLUMNS):
+        for documents, words, values in scan_cells(self._tfidf, TFIDF_COLUMNS):
             runs = np.flatnonzero(np.append(True, documents[1:] != documents[:-1]))
             places = order[np.searchsorted(ascending, documents[runs])]
             np.add.at(dots, places, np.add.reduceat(values * query[words], runs))

@@ -53,7 +53,8 @@ def _matrix_kind(snapshot: Snapshot) -> str:
 
 
 def _ppmi(snapshot: Snapshot, row: np.ndarray) -> np.ndarray:
-    from spark_embed.counts.cooccurrence import Cells, Ppmi
+    from spark_embed.counts.cooccurrence import Ppmi
+    from spark_embed.store.cells import Cells
 
     settings, columns = snapshot.settings, np.flatnonzero(row).astype(np.int32)
     ppmi = Ppmi(f"{snapshot.folder('cooccurrence')}/context_totals.arrow", settings.ppmi_smoothing, settings.ppmi_shift)

@@ -1,26 +1,19 @@
 """One-hot, co-occurrence and PPMI rows as word vectors. Their tables are streamed, never held whole."""
 
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from spark_embed.arrow import to_numpy
 from spark_embed.errors import SparkEmbedError
+from spark_embed.store.cells import Cells, scan_cells
 from spark_embed.store.store import Snapshot
-from spark_embed.store.tables import open_part, parts
 from spark_embed.vectors.space import WordSpace, inverse
 from spark_embed.vectors.word_vectors import Source, WordVectors, snapshot_of
 
 VALUE_COLUMNS = {"cooccurrence": "weight", "ppmi": "ppmi"}
 SPARSE_METHODS = ("onehot", *VALUE_COLUMNS)
 QUERY_VALUES = 1 << 26  # of the dense query rows in one pass over a table
-
-
-class Cells(NamedTuple):
-    rows: np.ndarray
-    columns: np.ndarray
-    values: np.ndarray
 
 
 def representation(store: Source, method: str | None = None) -> WordSpace:
@@ -48,24 +41,6 @@ def count_table(snapshot: Snapshot, table: str) -> str:
     return snapshot.path(table)
 
 
-def read_cells(folder: str, columns: tuple[str, str, str], rows: np.ndarray | None = None) -> Iterator[Cells]:
-    """A sparse table's cells, a row group at a time; with `rows` (ascending), only the cells of those rows."""
-    for part in map(open_part, parts(folder)):
-        for group in range(part.num_row_groups):
-            about = part.metadata.row_group(group)
-            span = about.column(0).statistics
-            ranged = rows is not None and span is not None and span.has_min_max
-            if ranged and not ((rows >= span.min) & (rows <= span.max)).any():
-                continue
-            table = part.read_row_group(group, list(columns))
-            cells = Cells(*(to_numpy(table[name]) for name in columns))
-            if rows is not None:
-                wanted = np.isin(cells.rows, rows)
-                cells = Cells(*(column[wanted] for column in cells))
-            if len(cells.rows):
-                yield cells
-
-
 class OneHot(WordSpace):
     """Every word is its own dimension, so no two words are alike."""
 
@@ -90,7 +65,7 @@ class ContextRows(WordSpace):
 
         distinct, which = np.unique(ids, return_inverse=True)
         nothing = Cells(np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0))
-        found = read_cells(self._folder, self._columns, distinct)
+        found = scan_cells(self._folder, self._columns, distinct)
         rows, columns, values = map(np.concatenate, zip(nothing, *found, strict=True))
         return sparse.csr_array((values, (np.searchsorted(distinct, rows), columns)), (len(distinct), len(self)))[which]
 
@@ -106,7 +81,7 @@ class ContextRows(WordSpace):
             return np.vstack([self.cosines(ids[start : start + step], limit) for start in range(0, len(ids), step)])
         queries, squares = self._unit_rows(ids).T.astype(np.float32).toarray(order="C"), np.zeros(size)
         wanted = None if size == len(self) else np.arange(size)
-        for rows, columns, values in read_cells(self._folder, self._columns, wanted):
+        for rows, columns, values in scan_cells(self._folder, self._columns, wanted):
             span = slice(rows.min(), rows.max() + 1)
             rows = rows - span.start
             # Rows ascend, so they only need their offsets; SciPy would sort the contexts too.
