@@ -6,9 +6,11 @@ import io
 import mmap
 import os
 import uuid
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import lru_cache
-from typing import IO
+from typing import IO, TypeVar
 
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
@@ -18,6 +20,9 @@ from spark_embed.errors import SparkEmbedError
 TEMPORARY_PREFIX = ".writing-"
 READ_AHEAD_BYTES = 8 << 20
 TAIL_BYTES = 64 << 10
+REQUESTS_AT_ONCE = 16
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 # Settings by protocol, such as S3's endpoint and keys. They stay in memory: URLs are all that is stored.
 client_settings: dict[str, dict[str, str]] = {}
@@ -114,6 +119,21 @@ def read(url: str, start: int = 0, stop: int | None = None) -> memoryview:
         if not os.fstat(file.fileno()).st_size:
             return memoryview(b"")
         return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))[start:stop]
+
+
+def fetch_each(fetch: Callable[[Item], Result], items: Iterable[Item], source: str) -> Iterator[Result]:
+    """`fetch` of each item, in order. A remote `source` gets several requests at once, since each has its latency."""
+    if is_local(source):
+        yield from map(fetch, items)
+        return
+    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
+        asked: deque[Future[Result]] = deque()
+        for item in items:
+            asked.append(pool.submit(fetch, item))
+            if len(asked) == REQUESTS_AT_ONCE:
+                yield asked.popleft().result()
+        while asked:
+            yield asked.popleft().result()
 
 
 class FixedFile(io.RawIOBase):

@@ -14,8 +14,8 @@ from spark_embed.arrow import take, to_arrow, to_numpy
 from spark_embed.errors import SparkEmbedError
 from spark_embed.steps import Job, Step
 from spark_embed.store import schemas
-from spark_embed.store.arrays import Part, read_part, write_parts
-from spark_embed.store.corpus import Corpus, HeldSegment, load_corpus
+from spark_embed.store.arrays import Part, part_of_each, read_part, write_parts
+from spark_embed.store.corpus import Corpus, load_corpus
 from spark_embed.store.manifest import Artifact
 from spark_embed.store.matrix import even_ranges
 from spark_embed.store.segments import WORD_BUCKETS, read_word_counts
@@ -58,7 +58,7 @@ def tokenized_corpus(snapshot: Snapshot) -> Corpus:
 def count_words(job: Job, corpus: Corpus, folder: str, max_vocab: int | None) -> Vocabulary:
     scratch, min_count = job.scratch("sums"), job.settings.min_count
     tasks = min(WORD_BUCKETS, max(job.cluster.width, corpus.tokens // TOKENS_PER_TASK))
-    add = partial(_add_buckets, corpus.segments, min_count, max_vocab, scratch)
+    add = partial(_add_buckets, [held.name for held in corpus.segments], min_count, max_vocab, scratch)
     sums = job.cluster.map(add, [range(*buckets) for buckets in even_ranges(WORD_BUCKETS, tasks)])
     if (commonest := max(top for _, top in sums)) < min_count:
         raise SparkEmbedError(
@@ -70,14 +70,13 @@ def count_words(job: Job, corpus: Corpus, folder: str, max_vocab: int | None) ->
 
 
 def _add_buckets(
-    segments: Sequence[HeldSegment], min_count: int, max_vocab: int | None, folder: str, buckets: range
+    segments: Sequence[str], min_count: int, max_vocab: int | None, folder: str, buckets: range
 ) -> tuple[str, int]:
     pending: list[Part] = []
     rows, limit = 0, ROWS_PER_SUM
-    for segment in segments:
-        for part in read_word_counts(segment.name, buckets):
-            pending.append(part)
-            rows += len(part["counts"])
+    for part in read_word_counts(segments, buckets):
+        pending.append(part)
+        rows += len(part["counts"])
         if rows > limit:
             pending = [summed(pending)]
             rows = len(pending[0]["counts"])
@@ -118,7 +117,7 @@ def idf(doc_freqs: np.ndarray, documents: int) -> np.ndarray:
 
 
 def _write_ranked(urls: Sequence[str], max_vocab: int | None, documents: int, folder: str) -> Vocabulary:
-    part = ranked(_joined(map(read_part, urls)), max_vocab)
+    part = ranked(_joined(part_of_each(urls)), max_vocab)
     size = len(part["counts"])
     write_parts(f"{folder}/words.arrow", [part])
     columns = np.arange(size, dtype=np.int32), *part.values(), idf(part["doc_freqs"], documents)

@@ -22,6 +22,7 @@ VARIABLES = (
     "AWS_DEFAULT_REGION",
     "AWS_MAX_ATTEMPTS",
 )
+CONNECTIONS = 128  # each thread of a task may have several requests under way
 ATTEMPTS = 6
 
 # Settings that say where requests go, who sends them or how data is protected, and that we cannot follow.
@@ -96,7 +97,10 @@ def s3_options(settings: Mapping[str, str], bucket: str) -> dict[str, Any]:
         raise SparkEmbedError("the S3 endpoint holds a password; give keys as fs.s3a.* settings or AWS_* variables")
     region = given.get("endpoint.region") or variables.get("AWS_REGION") or variables.get("AWS_DEFAULT_REGION")
     attempts = int(variables.get("AWS_MAX_ATTEMPTS", ATTEMPTS))
-    config: dict[str, Any] = {"retries": {"mode": "standard", "total_max_attempts": attempts}}
+    config: dict[str, Any] = {
+        "retries": {"mode": "standard", "total_max_attempts": attempts},
+        "max_pool_connections": CONNECTIONS,
+    }
     if given.get("path.style.access"):
         config["s3"] = {"addressing_style": "path" if given.flag("path.style.access") else "virtual"}
     if given.flag("endpoint.fips"):

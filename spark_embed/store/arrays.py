@@ -1,7 +1,7 @@
 """Private files of flat arrays, in numbered parts that can be read one at a time (Arrow IPC)."""
 
 import contextlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -50,6 +50,11 @@ def read_parts(url: str, indices: Iterable[int]) -> Iterator[Part]:
 def read_part(url: str, index: int = 0) -> Part:
     (part,) = read_parts(url, [index])
     return part
+
+
+def part_of_each(urls: Sequence[str], index: int = 0) -> Iterator[Part]:
+    """The same part of several files."""
+    return files.fetch_each(lambda url: read_part(url, index), urls, urls[0])
 
 
 def _as_one_list(values: Any) -> pa.LargeListArray:

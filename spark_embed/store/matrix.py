@@ -1,7 +1,7 @@
 """A float32 matrix in the store, as raw blocks of rows. Rows are dealt round-robin: row r is in block r % blocks."""
 
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import msgspec
 import numpy as np
@@ -26,13 +26,19 @@ class Matrix(msgspec.Struct, frozen=True):
         content = files.read(self.blocks[number], start * row_bytes, None if stop is None else stop * row_bytes)
         return np.frombuffer(content, np.float32).reshape(-1, self.width)
 
+    def each_block(self) -> Iterator[np.ndarray]:
+        return files.fetch_each(self.block, range(len(self.blocks)), self.blocks[0])
+
     def read(self, start: int = 0, stop: int | None = None, into: np.ndarray | None = None) -> np.ndarray:
         """Consecutive rows. They are a range of each block, so no more than they is fetched."""
         stop, count = self.rows if stop is None else stop, len(self.blocks)
         rows = np.empty((stop - start, self.width), np.float32) if into is None else into
-        for first in range(start, min(stop, start + count)):
+
+        def fill(first: int) -> None:
             place = rows[first - start :: count, : self.width]
             place[:] = self.block(first % count, first // count, first // count + len(place))
+
+        list(files.fetch_each(fill, range(start, min(stop, start + count)), self.blocks[0]))
         return rows
 
     def take(self, ids: np.ndarray) -> np.ndarray:

@@ -1,9 +1,11 @@
 """The files of a segment: NAME.tokens holds it, and NAME.counts its words' counts, in buckets by hash."""
 
-from collections.abc import Iterable, Iterator
+import itertools
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from spark_embed import files
 from spark_embed.arrow import bytes_and_offsets, take
 from spark_embed.kernels.streams import tally
 from spark_embed.kernels.tokens import hash_buckets
@@ -30,5 +32,7 @@ def read_segment(name: str) -> Segment:
     return Segment(**read_part(f"{name}.tokens"))
 
 
-def read_word_counts(name: str, buckets: Iterable[int]) -> Iterator[Part]:
-    return read_parts(f"{name}.counts", buckets)
+def read_word_counts(names: Sequence[str], buckets: range) -> Iterator[Part]:
+    """Some buckets of each of several segments."""
+    found = files.fetch_each(lambda name: list(read_parts(f"{name}.counts", buckets)), names, names[0])
+    return itertools.chain.from_iterable(found)

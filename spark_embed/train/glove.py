@@ -7,6 +7,7 @@ steps its contexts stay within another such stretch: that is a round. Every work
 The model has word i's row at 2i and its context row at 2i + 1, so that blocks 2g and 2g + 1 are group g.
 """
 
+import itertools
 import math
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -18,20 +19,21 @@ import numpy as np
 
 from spark_embed import files
 from spark_embed.cluster.executors import check_memory
-from spark_embed.counts.cooccurrence import read_cells
 from spark_embed.counts.vocabulary import Vocabulary
 from spark_embed.errors import SparkEmbedError
 from spark_embed.kernels.glove import EXTRAS, GROUP_ROWS, deal_cells, train_tile
 from spark_embed.kernels.random import fill_uniform, shuffle, stream
 from spark_embed.kernels.simd import aligned_rows, padded_width
 from spark_embed.settings import Settings
-from spark_embed.store.arrays import read_part, write_parts
+from spark_embed.store.arrays import part_of_each, read_part, write_parts
+from spark_embed.store.cells import read_cells
 from spark_embed.store.matrix import Matrix, write_block
 from spark_embed.store.tables import parts
 from spark_embed.train.trainer import Checkpoint, Origin, Trainer, VectorRows
 
 FEWEST_GROUPS, MOST_GROUPS = 32, 1024
 CACHED_BYTES = 1 << 20  # of one group's rows
+CELLS_PER_TILE = 40_000  # with much fewer, handing tiles out costs more than the cache saves
 CELLS_PER_GROUP = 16_000_000  # what one task shuffles
 CELLS_PER_CHECKPOINT = 150_000_000  # per thread of a lone worker
 REFRESH_SHARE = 0.2  # of the passes, unless more than that share of the text is new
@@ -54,7 +56,8 @@ class Glove(Trainer):
         if words > MOST_GROUPS * GROUP_ROWS:
             raise SparkEmbedError(f"GloVe takes at most {MOST_GROUPS * GROUP_ROWS:,} words; set --max-vocab")
         row_bytes = 4 * padded_width(settings.dim)
-        wanted = max(FEWEST_GROUPS, words * row_bytes / CACHED_BYTES, words / GROUP_ROWS, cells / CELLS_PER_GROUP)
+        fastest = min(words * row_bytes / CACHED_BYTES, math.sqrt(cells / CELLS_PER_TILE))
+        wanted = max(FEWEST_GROUPS, fastest, words / GROUP_ROWS, cells / CELLS_PER_GROUP)
         bits = math.ceil(math.log2(min(wanted, MOST_GROUPS)))
         workers = min(1 << (workers - 1).bit_length(), 1 << bits)
         check_memory(
@@ -121,26 +124,22 @@ class _Round:
         own = range(worker * groups // self.workers, (worker + 1) * groups // self.workers)
         numbers = [2 * group for group in own] + [2 * (group ^ self.steps[0] % groups) + 1 for group in own]
         held = dict(zip(numbers, each(self._load, numbers), strict=True))
+        objective = settings.dim, self.rate, math.log(settings.x_max), settings.alpha, settings.decay
 
-        def train(step: int, group: int) -> tuple[float, int]:
-            other = group ^ step % groups
-            cells = read_part(f"{self.data}/{group}.arrow", other)["cells"]
-            rows = *held[2 * group], *held[2 * other + 1]
-            return train_tile(
-                cells,
-                *rows,
-                settings.dim,
-                self.rate,
-                math.log(settings.x_max),
-                settings.alpha,
-                settings.decay,
-            ), len(cells)
+        def fetch(tile: tuple[int, int]) -> tuple[int, int, np.ndarray]:
+            return *tile, read_part(f"{self.data}/{tile[0]}.arrow", tile[1])["cells"]
+
+        def train(tile: tuple[int, int, np.ndarray]) -> tuple[float, int]:
+            group, other, cells = tile
+            return train_tile(cells, *held[2 * group], *held[2 * other + 1], *objective), len(cells)
 
         def save(number: int) -> str:
             vectors, extras = held[number]
             return write_block(self.folder, number, np.hstack([vectors[:, : settings.dim], extras]))
 
-        results = [result for step in self.steps for result in each(partial(train, step), own)]
+        order = ((group, group ^ step % groups) for step in self.steps for group in own)
+        tiles = files.fetch_each(fetch, order, self.data)
+        results = [result for _ in self.steps for result in each(train, itertools.islice(tiles, len(own)))]
         cost, cells = map(sum, zip(*results, strict=True))
         return _Outcome(cost, cells, dict(zip(numbers, each(save, numbers), strict=True)))
 
@@ -161,7 +160,7 @@ def _deal(bits: int, folder: str, numbered: tuple[int, str]) -> str:
 
 
 def _write_tiles(urls: Sequence[str], seed: int, folder: str, group: int) -> None:
-    dealt = [read_part(url, group) for url in urls]
+    dealt = list(part_of_each(urls, group))
 
     def tile(other: int) -> dict[str, np.ndarray]:
         cells = np.concatenate([part["cells"][part["starts"][other] : part["starts"][other + 1]] for part in dealt])

@@ -8,7 +8,7 @@ import numpy as np
 
 from spark_embed.cluster.tasks import in_threads
 from spark_embed.kernels.merge import add_changes, weigh_directions
-from spark_embed.store.arrays import read_part
+from spark_embed.store.arrays import part_of_each, read_part
 from spark_embed.store.matrix import Matrix, write_block
 
 # The usual σ(1 - σ) of a score is 0.12, and both of its rows correct the same error. Below 0.15 rounds overshoot.
@@ -46,8 +46,8 @@ class Merge:
         base = self.model.block(number)
         sums = np.zeros(base.shape, np.float32)
         updates, workers = np.zeros((2, len(base)), np.float32)
-        for url in self.changes:
-            add_changes(*read_part(url, number).values(), sums, updates, workers)
+        for part in part_of_each(self.changes, number):
+            add_changes(*part.values(), sums, updates, workers)
         if self.curvatures is None:
             sums /= len(self.changes)
         else:

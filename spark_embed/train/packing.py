@@ -17,7 +17,7 @@ from spark_embed.counts.vocabulary import Vocabulary, tokenized_corpus
 from spark_embed.kernels.lines import gather_lines, line_spans, spans_around
 from spark_embed.kernels.random import stream
 from spark_embed.steps import Job
-from spark_embed.store.arrays import read_part, write_parts
+from spark_embed.store.arrays import part_of_each, write_parts
 from spark_embed.store.corpus import HeldSegment
 from spark_embed.store.segments import read_segment
 from spark_embed.text.segment import Segment, document_sizes
@@ -110,7 +110,7 @@ def _deal(
 
 
 def _mix(urls: Sequence[str], seed: int, folder: str, group: int) -> tuple[int, int]:
-    ids = np.concatenate([read_part(url, group)["ids"] for url in urls])
+    ids = np.concatenate([part["ids"] for part in part_of_each(urls, group)])
     spans = line_spans(ids)
     files.write(f"{folder}/{group}.i32", gather_lines(ids, spans, 1, stream(seed, group))[0].data)
     return len(ids), len(spans)

@@ -52,15 +52,18 @@ class Round:
 
     def train_workers(self, workers: list[int]) -> list[Outcome]:
         objective = Objective(*self.shape, **read_part(f"{self.data}/objective.arrow"))
-        model = self.model.read(into=aligned_rows(self.model.rows, self.model.width))
+        model = aligned_rows(self.model.rows, self.model.width)
         blocks, width = len(self.model.blocks), self.model.width
         if self.workers == 1:
+            self.model.read(into=model)
             losses = self._train_share(0, model, objective, np.empty(0, np.float32))
             urls = in_threads(
                 lambda b: write_block(self.folder, b, model[b::blocks, :width]), range(blocks), self.threads
             )
             return [Outcome(*losses, tuple(urls))]
-        bases = [self.model.block(number) for number in range(blocks)]
+        bases = list(self.model.each_block())
+        for number, base in enumerate(bases):
+            model[number::blocks, :width] = base
         updates, outcomes = np.zeros(len(model), np.float32), []
         for worker in workers:
             losses = self._train_share(worker, model, objective, updates)
