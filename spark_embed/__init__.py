@@ -3,6 +3,8 @@
 import importlib
 from typing import Any
 
+__version__ = "0.1.0"
+
 # Names are imported on first use, so that a query does not pay for Spark and Numba.
 _HOMES = {
     "run": "api",
@@ -37,6 +39,8 @@ __all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
+    if name == "ml":
+        return importlib.import_module(f"{__name__}.ml")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

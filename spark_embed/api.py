@@ -1,7 +1,6 @@
 """`run`, `count` and `train` for Python programs. Options are the command's, with underscores."""
 
 import os
-import sys
 from typing import Any
 
 from spark_embed.pipeline.record import RunRecord
@@ -16,22 +15,14 @@ def run(inputs: Any, out: Location, *, spark: Any = None, **options: Any) -> Run
 
     The work runs in `spark`, or else in the DataFrame's or the active session, or else in a local Spark.
     """
-    return update_store("run", inputs, out, with_config(options), _session(spark, inputs))
+    return update_store("run", inputs, out, with_config(options), spark)
 
 
 def count(inputs: Any, out: Location, *, spark: Any = None, **options: Any) -> RunRecord:
     """Like `run`, for the count tables alone."""
-    return update_store("count", inputs, out, with_config(options), _session(spark, inputs))
+    return update_store("count", inputs, out, with_config(options), spark)
 
 
 def train_store(store: Location, *, spark: Any = None, **options: Any) -> RunRecord:
     """Like `run`, from the corpus that the store holds."""
-    return update_store("train", [], store, with_config(options), _session(spark, []))
-
-
-def _session(spark: Any, inputs: Any) -> Any:
-    for each in inputs if isinstance(inputs, list | tuple) else [inputs]:
-        spark = spark or getattr(each, "sparkSession", None)
-    if spark is None and "pyspark.sql" in sys.modules:
-        return sys.modules["pyspark.sql"].SparkSession.getActiveSession()
-    return spark
+    return update_store("train", [], store, with_config(options), spark)

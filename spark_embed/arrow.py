@@ -35,8 +35,16 @@ def bytes_and_offsets(strings: pa.Array) -> tuple[np.ndarray, np.ndarray]:
 
 
 def index_in(words: pa.Array, known: pa.Array) -> np.ndarray:
-    """The int32 place of each word in `known`, or -1."""
-    return to_numpy(pc.coalesce(pc.index_in(words, value_set=known), to_arrow(np.array([-1], np.int32))[0]))
+    """The int32 place where each word first stands in `known`, or -1. Hashes the words instead if they are few."""
+    if 4 * len(words) > len(known):
+        places = pc.index_in(words, value_set=known)
+        return to_numpy(pc.coalesce(places, to_arrow(np.array([-1], np.int32))[0])).copy()
+    encoded = words.dictionary_encode(null_encoding="encode")
+    matches = pc.index_in(known, value_set=encoded.dictionary)
+    codes, first = np.unique(to_numpy(matches.drop_null()), return_index=True)
+    found = np.full(len(encoded.dictionary), -1, np.int32)
+    found[codes] = true_at(matches.is_valid())[first]
+    return found[to_numpy(encoded.indices)]
 
 
 def strings_at(content: bytes, offsets: np.ndarray, validity: pa.Buffer | None = None) -> pa.Array:
@@ -70,13 +78,3 @@ def strings(words: Words) -> pa.LargeStringArray:
 
 def true_at(mask: pa.Array) -> np.ndarray:
     return to_numpy(pc.indices_nonzero(mask)).astype(np.int64)
-
-
-def positions(wanted: pa.Array, words: pa.Array) -> np.ndarray:
-    """Where each wanted word first stands in `words`, or -1. Hashes only the wanted words, which are often few."""
-    encoded = wanted.dictionary_encode(null_encoding="encode")
-    matches = pc.index_in(words, value_set=encoded.dictionary)
-    codes, first = np.unique(to_numpy(matches.drop_null()), return_index=True)
-    found = np.full(len(encoded.dictionary), -1, np.int64)
-    found[codes] = true_at(matches.is_valid())[first]
-    return found[to_numpy(encoded.indices)]

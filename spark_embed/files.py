@@ -6,23 +6,22 @@ import io
 import mmap
 import os
 import uuid
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from functools import lru_cache
-from typing import IO, TypeVar
+from typing import IO
 
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
 from spark_embed.errors import SparkEmbedError
+from spark_embed.shares import Item, Result, streamed
 
+STORE_MARKER = "_spark_embed_store"
+RESULT_MARKER = "_spark_embed_result"  # in other folders that we write
 TEMPORARY_PREFIX = ".writing-"
 READ_AHEAD_BYTES = 8 << 20
 TAIL_BYTES = 64 << 10
 REQUESTS_AT_ONCE = 16
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 # Settings by protocol, such as S3's endpoint and keys. They stay in memory: URLs are all that is stored.
 client_settings: dict[str, dict[str, str]] = {}
@@ -123,17 +122,7 @@ def read(url: str, start: int = 0, stop: int | None = None) -> memoryview:
 
 def fetch_each(fetch: Callable[[Item], Result], items: Iterable[Item], source: str) -> Iterator[Result]:
     """`fetch` of each item, in order. A remote `source` gets several requests at once, since each has its latency."""
-    if is_local(source):
-        yield from map(fetch, items)
-        return
-    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
-        asked: deque[Future[Result]] = deque()
-        for item in items:
-            asked.append(pool.submit(fetch, item))
-            if len(asked) == REQUESTS_AT_ONCE:
-                yield asked.popleft().result()
-        while asked:
-            yield asked.popleft().result()
+    return streamed(fetch, items, 1 if is_local(source) else REQUESTS_AT_ONCE)
 
 
 class FixedFile(io.RawIOBase):

@@ -24,8 +24,8 @@ from spark_embed.apply.copying import SpareCopy, copy_vectors
 from spark_embed.apply.embedder import Recipe
 from spark_embed.apply.frames import document_vectors, open_store, read_table, with_vectors
 from spark_embed.arrow import to_arrow, to_numpy
+from spark_embed.cluster.frames import quoted
 from spark_embed.cluster.tasks import Cluster
-from spark_embed.counts.corpus import quoted
 from spark_embed.errors import SparkEmbedError
 from spark_embed.store.store import Snapshot, Store
 from spark_embed.vectors.space import inverse, top

@@ -136,6 +136,17 @@ def declared(group: type[msgspec.Struct]) -> dict[str, Any]:
     return {name: hints[name] for name in group.__struct_fields__}
 
 
+def value_type(kind: Any) -> msgspec.inspect.Type:
+    """What an option's value is when it is not None."""
+    described = msgspec.inspect.type_info(kind.__origin__)
+    described = getattr(described, "types", [described])[0]
+    return described.type if isinstance(described, msgspec.inspect.Metadata) else described
+
+
+def choices(kind: Any) -> tuple[str, ...]:
+    return getattr(value_type(kind), "values", ())
+
+
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
@@ -162,6 +173,10 @@ def _checked(name: str, kind: Any, value: Any) -> Any:
             value = [part.strip() for item in items for part in str(item).split(",") if part.strip()]
     elif isinstance(value, os.PathLike):
         value = os.fspath(value)
+    if (allowed := choices(kind)) and value is not None:
+        if str(value).lower() not in allowed:
+            raise SparkEmbedError(f"{flag(name)} cannot be {value!r}: expected one of {', '.join(allowed)}")
+        value = str(value).lower()
     try:
         checked = msgspec.convert(value, kind, strict=False)
     except msgspec.ValidationError as error:

@@ -68,5 +68,9 @@ def plain(value: Any) -> Any:
     return msgspec.json.decode(msgspec.json.encode(value))
 
 
+def values_of(settings: Settings, names: Sequence[str]) -> dict[str, Any]:
+    return plain({name: getattr(settings, name) for name in names})
+
+
 def fingerprint(value: Any) -> str:
     return xxhash.xxh3_128_hexdigest(msgspec.json.encode(value, order="sorted"))

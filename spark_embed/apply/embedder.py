@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spark_embed.arrow import booleans, positions, strings, take, to_arrow, to_numpy
+from spark_embed.arrow import booleans, index_in, strings, take, to_arrow, to_numpy
 from spark_embed.counts.phrases import with_phrases
 from spark_embed.counts.vocabulary import Vocabulary, idf
 from spark_embed.errors import SparkEmbedError
@@ -88,7 +88,7 @@ class Embedder:
         if weighting == "mean":
             return
         known, facts = Vocabulary.of(snapshot).read(), snapshot.artifact("vocabulary").facts
-        places = np.append(positions(self._vectors.words, known["words"]), -1)
+        places = np.append(index_in(self._vectors.words, known["words"]), -1)
         if weighting == "tfidf":
             self._weights = idf(np.append(known["doc_freqs"], 1)[places], facts["documents"])
         else:
@@ -138,7 +138,7 @@ class Embedder:
         """Imported vectors never went through our tokenizer, and may know `Paris` but not `paris`."""
         if self._vectors.tokenizer is not None:
             return words
-        ids = positions(pc.utf8_lower(words), self._vectors.lower_words)
+        ids = index_in(pc.utf8_lower(words), self._vectors.lower_words)
         respelled = (ids >= 0) & (self._vectors.ids(words) < 0)
         return pc.if_else(booleans(respelled), take(self._vectors.words, np.maximum(ids, 0)), words)
 

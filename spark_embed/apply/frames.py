@@ -8,11 +8,10 @@ import pyarrow as pa
 
 from spark_embed import files
 from spark_embed.apply.embedder import Recipe, embedder_of
+from spark_embed.cluster.frames import arrow_schema, quoted, spark_path
 from spark_embed.cluster.session import local_session
 from spark_embed.cluster.tasks import Cluster, as_task
-from spark_embed.counts.corpus import arrow_schema, quoted
 from spark_embed.errors import SparkEmbedError
-from spark_embed.pipeline.catalog import spark_path
 from spark_embed.settings import Settings
 from spark_embed.store.store import Snapshot, Store
 from spark_embed.text.formats.columns import choose_columns, records_of_batch

@@ -5,10 +5,10 @@ from functools import partial
 import numpy as np
 
 from spark_embed.arrow import take
+from spark_embed.shares import even_ranges
 from spark_embed.steps import Job, Step
 from spark_embed.store import schemas
 from spark_embed.store.manifest import Artifact
-from spark_embed.store.matrix import even_ranges
 from spark_embed.store.store import Snapshot
 from spark_embed.store.tables import write_part
 from spark_embed.vectors.word_vectors import WordVectors

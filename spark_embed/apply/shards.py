@@ -13,18 +13,17 @@ from spark_embed import files
 from spark_embed.apply.embedder import Recipe, embedder_of
 from spark_embed.arrow import strings, take
 from spark_embed.cluster.executors import check_access
-from spark_embed.cluster.session import is_submitted
+from spark_embed.cluster.session import callers_session
 from spark_embed.cluster.tasks import Cluster
-from spark_embed.counts.corpus import grouped
 from spark_embed.errors import SparkEmbedError
-from spark_embed.pipeline.inputs import as_list
 from spark_embed.progress import Reporter
 from spark_embed.settings import Settings, overridden
+from spark_embed.shares import grouped
 from spark_embed.store import schemas
 from spark_embed.store.store import Snapshot, Store
 from spark_embed.store.tables import part_writer, write_part
 from spark_embed.text.encoder import Encoder
-from spark_embed.text.listing import list_shards
+from spark_embed.text.listing import as_list, list_shards
 from spark_embed.text.reading import read_records
 from spark_embed.text.records import Records, Shard
 from spark_embed.text.segment import Segment
@@ -32,7 +31,8 @@ from spark_embed.text.tokenizer import Tokenizer
 from spark_embed.vectors.word_vectors import Source, snapshot_of
 
 # How files are read is the caller's choice. How text becomes words is the store's.
-READING = ("input_format", "encoding", "text_column", "id_column", "document", "skip_bad_records", "exclude")
+INPUT_OPTIONS = ("input_format", "encoding", "text_column", "id_column", "document", "skip_bad_records", "exclude")
+STAGING_PREFIX = ".embedding-"
 SEGMENT_BYTES = 4 << 20
 TASK_BYTES = 128 << 20
 
@@ -57,14 +57,15 @@ def embed_files(
     **reading: Any,
 ) -> Embedded:
     """Writes a vector for each document of some files, folders or globs to the new or empty folder `out`."""
-    if unknown := sorted(set(reading) - set(READING)):
-        raise SparkEmbedError(f"embed has no option {unknown[0]!r}; those for reading are {', '.join(READING)}")
-    paths, folder, cluster = as_list(inputs), files.absolute(out), Cluster(spark, master, verbose)
+    if unknown := sorted(set(reading) - set(INPUT_OPTIONS)):
+        raise SparkEmbedError(f"embed has no option {unknown[0]!r}; those for reading are {', '.join(INPUT_OPTIONS)}")
+    paths, folder, cluster = as_list(inputs), files.absolute(out), Cluster(callers_session(spark, []), master, verbose)
     root = store.root if isinstance(store, Snapshot) else files.absolute(store)
-    staging = f"{folder.rpartition('/')[0] if files.is_local(folder) else folder}/.embedding-{uuid.uuid4().hex}"
+    # A folder that is there already may be a mount point, which nothing can be renamed to.
+    is_renamed = files.is_local(folder) and not files.exists(folder)
+    staging = f"{folder.rpartition('/')[0] if is_renamed else folder}/{STAGING_PREFIX}{uuid.uuid4().hex}"
     try:
-        if spark is not None or is_submitted():
-            cluster.apply_storage_settings([root, folder, *paths])
+        cluster.apply_storage_settings([root, folder, *paths])
         snapshot = snapshot_of(store) if version is None else Store(root, version)
         # What the training corpus could do without says nothing about this input.
         settings = overridden(snapshot.settings, {"exclude": (), "skip_bad_records": False} | reading)
@@ -76,6 +77,7 @@ def embed_files(
             check_access(cluster, [shards[0].url], f"{staging}/probe", Reporter().say)
             limit = min(sum(shard.size for shard in shards) / (4 * cluster.width), TASK_BYTES)
             counts = cluster.map(work.write, enumerate(grouped(shards, lambda shard: shard.size, limit)))
+            files.write(f"{staging}/{files.RESULT_MARKER}", b"")
             _publish(staging, folder)
         finally:
             files.remove(staging)
@@ -91,16 +93,16 @@ def _schema(settings: Settings) -> pa.Schema:
     return schemas.EMBEDDED.set(0, schemas.EMBEDDED.field(0).with_name(name))
 
 
-def _check_free(folder: str, ours: str = "") -> None:
+def _check_free(folder: str) -> None:
     fs, path = files.locate(folder)
-    if fs.isfile(path) or set(files.names(folder)) - {ours}:
+    if fs.isfile(path) or not all(name.startswith(STAGING_PREFIX) for name in files.names(folder)):
         raise SparkEmbedError(f"{folder} exists and is not an empty folder; remove it, or give --out a new one")
 
 
 def _publish(staging: str, folder: str) -> None:
-    """One rename on a local disk. An object store has none, so there `_SUCCESS` comes last and marks a whole table."""
-    _check_free(folder, staging.rpartition("/")[2])
-    if files.is_local(folder):
+    """One rename where that can be done. Elsewhere `_SUCCESS` comes last, and marks a whole table."""
+    _check_free(folder)
+    if not staging.startswith(f"{folder}/"):
         files.write(f"{staging}/_SUCCESS", b"")
         os.rename(staging, os.path.realpath(folder))
         return

@@ -58,10 +58,11 @@ def _summarise(record: RunRecord) -> None:
         print(f"Nothing to do: version {store.number} of {store.root} is up to date.")
         return
     print(f"Published version {store.number} of {store.root} in {record.seconds:.1f} s.")
-    skipped = f", {corpus['skipped']:,} broken records skipped" * bool(corpus["skipped"])
+    skipped = f", {corpus['skipped']:,} broken record(s) skipped" * bool(corpus["skipped"])
     print(f"{corpus['documents']:,} documents, {corpus['tokens']:,} tokens, {words:,} words{skipped}.")
     stages = {"Spark's start-up": record.spark_start_seconds, **record.step_seconds}
-    print("Seconds: " + ", ".join(f"{name} {seconds:.1f}" for name, seconds in stages.items() if seconds >= 0.05))
+    if times := [f"{name} {seconds:.1f}" for name, seconds in stages.items() if seconds >= 0.05]:
+        print(f"Seconds: {', '.join(times)}")
     show([{"table": table, "location": store.path(table)} for table in store.tables])
     if not store.methods:
         print(f"There are no vectors yet; `spark-embed train {store.root} --method sgns` adds some.")

@@ -4,10 +4,10 @@ from argparse import ArgumentParser, Namespace
 
 from spark_embed import files
 from spark_embed.apply.embedder import WEIGHTINGS
-from spark_embed.apply.shards import READING, embed_files
+from spark_embed.apply.shards import INPUT_OPTIONS, embed_files
 from spark_embed.cli.options import add_options
 
-OPTIONS = (*READING, "master", "verbose")
+OPTIONS = (*INPUT_OPTIONS, "master", "verbose")
 
 
 def embed_arguments(parser: ArgumentParser) -> None:

@@ -13,7 +13,9 @@ def export_arguments(parser: ArgumentParser) -> None:
     add_store_arguments(parser)
     parser.add_argument("--method", metavar="M", help="(default: the store's first)")
     parser.add_argument("--format", choices=FORMATS, required=True)
-    parser.add_argument("--to", metavar="FILE", required=True, help="a name ending .gz, .bz2, .xz or .zst compresses")
+    parser.add_argument(
+        "--to", "--out", metavar="FILE", required=True, help="a name ending .gz, .bz2, .xz or .zst compresses"
+    )
     parser.add_argument("--max-words", type=int, metavar="N", help="keep the N commonest words")
     parser.add_argument("--dim", type=int, metavar="N", help="keep N principal components")
     parser.add_argument("--precision", choices=PRECISIONS, default="float32", help="for word2vec and glove text")
@@ -34,6 +36,8 @@ def export_command(args: Namespace) -> None:
         show([asdict(done)], as_json=True)
         return
     print(f"Wrote {done.words:,} words x {done.dim} to {done.location} ({done.size:,} bytes).")
+    if args.format in ("word2vec", "glove") and ".bin" in args.to:
+        print("The file is text; --format word2vec-bin writes the binary format.")
     if done.respelled:
         print(f"Words whose spaces became {args.space_as!r}: {done.respelled:,}.")
     if done.neighbour_overlap is not None:

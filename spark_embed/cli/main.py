@@ -1,11 +1,13 @@
 """Parses the command line and turns failures into one line and an exit code."""
 
 import argparse
+import difflib
 import importlib
 import os
 import sys
 from collections.abc import Sequence
 
+from spark_embed import __version__
 from spark_embed.errors import SparkEmbedError
 
 # A verb's module has `NAME_arguments(parser)` and `NAME_command(args)`. It is imported only when the verb is used.
@@ -34,6 +36,7 @@ VERBS = {
 
 def parse(argv: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="spark-embed", description="Word vectors and count tables on Apache Spark.")
+    parser.add_argument("--version", action="version", version=f"spark-embed {__version__}")
     verbs = parser.add_subparsers(metavar="VERB", required=True)
     for verb, (module_name, summary) in VERBS.items():
         verb_parser = verbs.add_parser(verb, help=summary, description=summary, allow_abbrev=False)
@@ -41,7 +44,16 @@ def parse(argv: list[str]) -> argparse.Namespace:
             module = importlib.import_module(f"spark_embed.cli.{module_name}")
             getattr(module, f"{verb}_arguments")(verb_parser)
             verb_parser.set_defaults(command=getattr(module, f"{verb}_command"))
+            return _parse_verb(verb_parser, argv[1:])
     return parser.parse_args(argv or ["--help"])
+
+
+def _parse_verb(parser: argparse.ArgumentParser, argv: list[str]) -> argparse.Namespace:
+    args, unknown = parser.parse_known_args(argv)
+    if unknown:
+        near = difflib.get_close_matches(unknown[0].partition("=")[0], parser._option_string_actions, n=1)
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}" + (f"; did you mean {near[0]}?" if near else ""))
+    return args
 
 
 def main(argv: Sequence[str] | None = None) -> int:

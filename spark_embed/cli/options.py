@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from spark_embed.settings import RunOptions, Settings, Words, declared, flag
+from spark_embed.settings import RunOptions, Settings, Words, choices, declared, flag, value_type
 
 
 def add_options(parser: argparse.ArgumentParser, only: Collection[str] | None = None) -> None:
@@ -24,11 +24,8 @@ def _how(kind: Any, default: Any) -> dict[str, Any]:
         return {"help": summary, "action": argparse.BooleanOptionalAction}
     if kind.__origin__ == Words:
         return {"help": summary, "action": "append", "metavar": "A,B"}
-    described = msgspec.inspect.type_info(kind.__origin__)
-    described = getattr(described, "types", [described])[0]
-    choices = getattr(described, "values", None)
-    numeric = isinstance(described, msgspec.inspect.IntType | msgspec.inspect.FloatType)
-    metavar = "|".join(choices) if choices else "N" if numeric else "TEXT"
+    numeric = isinstance(value_type(kind), msgspec.inspect.IntType | msgspec.inspect.FloatType)
+    metavar = "|".join(choices(kind)) or ("N" if numeric else "TEXT")
     return {"help": summary if default is None else f"{summary} (default: {default})", "metavar": metavar}
 
 

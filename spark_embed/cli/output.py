@@ -35,7 +35,7 @@ def _cell(value: Any) -> str:
     if value is None:
         return "-"
     if isinstance(value, float):
-        return f"{value:.1e}" if 0 < abs(value) < 0.001 else f"{value:.3f}"
+        return f"{value:.1e}" if 0 < abs(value) < 0.01 else f"{value:.3f}"
     if isinstance(value, list | tuple):
         return ", ".join(map(_cell, value))
     text = f"{value:,}" if type(value) is int else str(value)

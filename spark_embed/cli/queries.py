@@ -13,6 +13,17 @@ from spark_embed.vectors.sparse import SPARSE_METHODS, representation
 METHOD_HELP = f"a trained method, imported, or {', '.join(SPARSE_METHODS)}"
 
 
+def add_methods(parser: ArgumentParser, note: str = "") -> None:
+    parser.add_argument(
+        "--method",
+        metavar="M,...",
+        action="extend",
+        default=[],
+        type=lambda names: names.replace(",", " ").split(),
+        help=f"{METHOD_HELP}{note} (default: all the store's vectors)",
+    )
+
+
 def add_store_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("store", metavar="STORE")
     parser.add_argument("--version", type=int, metavar="N", help="read this version instead of the current one")
@@ -119,9 +130,7 @@ def evaluate_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "files", metavar="FILE", nargs="*", help="word pairs, analogies or a folder (default: the store's --eval-files)"
     )
-    parser.add_argument(
-        "--method", metavar="M,...", action="append", help=f"{METHOD_HELP} (default: all the store's vectors)"
-    )
+    add_methods(parser)
     parser.add_argument("--sections", action="store_true", help="show each section of an analogy file in the table")
     parser.add_argument(
         "--analogy-words",
@@ -140,8 +149,7 @@ def evaluate_command(args: Namespace) -> None:
     sets = read_sets(args.files or store.settings.eval_files)
     if not sets:
         raise SparkEmbedError("name a word-pair file, an analogy file or a folder of them")
-    named = [name.strip() for names in args.method or () for name in names.split(",") if name.strip()]
-    spaces = {method: representation(store, method) for method in named or store.methods or [store.method()]}
+    spaces = {method: representation(store, method) for method in args.method or store.methods or [store.method()]}
     scores = {method: score_sets(space, sets, args.analogy_words) for method, space in spaces.items()}
     if args.json:
         rows = [

@@ -2,27 +2,24 @@
 
 from argparse import ArgumentParser, Namespace
 
-from spark_embed.cli.queries import METHOD_HELP
+from spark_embed.cli.queries import add_methods
 from spark_embed.report.page import MAP_WORDS, write_report
 from spark_embed.store.store import Store
 
 
 def report_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("store", metavar="STORE")
-    parser.add_argument("--to", metavar="FILE", required=True, help="the HTML file to write")
+    parser.add_argument("--to", "--out", metavar="FILE", required=True, help="the HTML file to write")
     parser.add_argument("--version", type=int, metavar="N", help="read this version instead of the current one")
     parser.add_argument(
         "--eval", "--eval-files", nargs="+", metavar="FILE", help="files to score (default: the store's --eval-files)"
     )
-    parser.add_argument(
-        "--method", metavar="M,...", help=f"{METHOD_HELP}; the first is mapped (default: all the store's vectors)"
-    )
+    add_methods(parser, "; the first is mapped")
     parser.add_argument(
         "--words", type=int, default=MAP_WORDS, metavar="N", help="map the N commonest words (default: %(default)s)"
     )
 
 
 def report_command(args: Namespace) -> None:
-    methods = (args.method or "").replace(",", " ").split()
     store = Store(args.store, args.version)
-    print(f"Wrote {write_report(store, args.to, eval_files=args.eval or (), methods=methods, words=args.words)}.")
+    print(f"Wrote {write_report(store, args.to, eval_files=args.eval or (), methods=args.method, words=args.words)}.")

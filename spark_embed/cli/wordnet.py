@@ -6,7 +6,7 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from spark_embed.cli.output import add_json_flag, show
-from spark_embed.cli.queries import METHOD_HELP, add_store_arguments
+from spark_embed.cli.queries import add_methods, add_store_arguments
 from spark_embed.store.store import Store
 from spark_embed.vectors.sparse import representation
 from spark_embed.wordnet.recall import ASKED_WORDS, NEIGHBOURS, synonym_recall
@@ -50,7 +50,7 @@ def wordnet_arguments(parser: ArgumentParser) -> None:
     missing.add_argument("-k", "--top", type=int, default=50, metavar="K", help=f"number of results {DEFAULT}")
 
     recall = add(_recall, "score methods by the synonyms among a word's neighbours", store=True, own=True)
-    recall.add_argument("--method", metavar="M,...", help=f"{METHOD_HELP} (default: all the store's vectors)")
+    add_methods(recall)
     recall.add_argument("-k", "--top", type=int, default=NEIGHBOURS, metavar="K", help=f"neighbours a word {DEFAULT}")
     recall.add_argument("--words", type=int, default=ASKED_WORDS, metavar="N", help=f"words to ask about {DEFAULT}")
 
@@ -112,7 +112,7 @@ def _missing(args: Namespace) -> None:
 
 def _recall(args: Namespace) -> None:
     store = Store(args.store, args.version)
-    methods = (args.method or "").replace(",", " ").split() or store.methods or [store.method()]
+    methods = args.method or store.methods or [store.method()]
     groups = synonym_groups(_synonyms(args))
     scores = {method: synonym_recall(representation(store, method), groups, args.top, args.words) for method in methods}
     show([{"method": method, **score._asdict()} for method, score in scores.items()], args.json)

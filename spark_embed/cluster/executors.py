@@ -6,6 +6,7 @@ import resource
 import threading
 import uuid
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 import psutil
 
@@ -17,6 +18,7 @@ MEGABYTE = 1 << 20
 # A Python worker with NumPy, Arrow and compiled kernels, before it holds any data.
 IDLE_WORKER_BYTES = 250 * MEGABYTE
 PATIENCE_SECONDS = 30
+CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 def check_access(cluster: Cluster, inputs: Sequence[str], folder: str, say: Callable[[str], None]) -> None:
@@ -89,7 +91,10 @@ def _memory() -> tuple[int, int, int]:
     """Free memory; then this process's unused address space and its limit, which is 0 if there is none."""
     limit = resource.getrlimit(resource.RLIMIT_AS)[0]
     limit = 0 if limit == resource.RLIM_INFINITY else limit
-    return psutil.virtual_memory().available, limit - psutil.Process().memory_info().vms, limit
+    free = psutil.virtual_memory().available  # of the host, also in a container
+    with contextlib.suppress(OSError, ValueError):
+        free = min(free, int(CONTAINER_LIMIT.read_text()))
+    return free, limit - psutil.Process().memory_info().vms, limit
 
 
 def _container_bytes(conf: dict[str, str]) -> int:

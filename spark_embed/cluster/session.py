@@ -7,8 +7,9 @@ import socket
 import sys
 import tempfile
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from spark_embed.errors import SparkEmbedError
@@ -38,6 +39,19 @@ def is_submitted() -> bool:
 
 def is_local_master(master: str) -> bool:
     return master == "local" or master.startswith("local[")
+
+
+def callers_session(spark: Any, inputs: Sequence[Any]) -> Any:
+    """`spark`, or else a DataFrame's session, or else the active one; None if there is none."""
+    for each in inputs:
+        spark = spark or getattr(each, "sparkSession", None)
+    if spark is None and "pyspark.sql" in sys.modules:
+        return sys.modules["pyspark.sql"].SparkSession.getActiveSession()
+    return spark
+
+
+def has_context() -> bool:
+    return "pyspark" in sys.modules and sys.modules["pyspark"].SparkContext._active_spark_context is not None
 
 
 def start_context(master: str | None = None, verbose: bool = False) -> "SparkContext":

@@ -9,19 +9,16 @@ import sys
 import time
 import zipimport
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
-from typing import Any, TypeVar
+from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
 from spark_embed import files
-from spark_embed.cluster.session import is_local_master, is_submitted, local_session, start_context
+from spark_embed.cluster.session import has_context, is_local_master, is_submitted, local_session, start_context
 from spark_embed.errors import SparkEmbedError
 from spark_embed.s3.settings import aws_variables, settings_in
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+from spark_embed.shares import Item, Result, in_threads
 
 MOST_EXECUTORS = 4096  # a higher setting stands for "no limit"
 _PYTHON_ERROR = re.compile(r"^\s*(?:[\w.]+\.)?(\w+(?:Error|Exception)): (.*)$", re.MULTILINE)
@@ -44,9 +41,9 @@ class Cluster:
         """The SparkContext, whose first job is two seconds quicker than SQL's; None over Spark Connect."""
         if self._given or (self._master or "").startswith("sc://"):
             return None if "connect" in type(self.session).__module__ else self.session.sparkContext
-        began = time.perf_counter()
+        began, self._started = time.perf_counter(), not has_context()
         context = start_context(self._master, self._verbose)
-        self.start_seconds, self._started = time.perf_counter() - began, True
+        self.start_seconds = time.perf_counter() - began
         return context
 
     @cached_property
@@ -148,7 +145,7 @@ class Cluster:
 
     def close(self) -> None:
         # A local JVM of our own ends with this process, a second sooner than if it is asked to.
-        if self._started and (is_submitted() or not self.is_local):
+        if self._started and self.is_running and (is_submitted() or not self.is_local):
             self.context.stop()
 
 
@@ -178,13 +175,6 @@ def _in_task(function: Callable[[Item], Result], client_settings: dict[str, Any]
         gc.collect()
         gc.freeze()
     return result
-
-
-def in_threads(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> list[Result]:
-    if threads == 1:
-        return [function(item) for item in items]
-    with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(function, items))
 
 
 @contextlib.contextmanager

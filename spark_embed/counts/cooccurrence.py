@@ -1,6 +1,5 @@
 """The term-context tables: `cooccurrence` and `ppmi`."""
 
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -9,34 +8,16 @@ from spark_embed import files
 from spark_embed.counts.pairs import Contexts, Rows, WordRange, count_pairs
 from spark_embed.counts.vocabulary import Vocabulary, tokenized_corpus
 from spark_embed.kernels.cooccurrence import unpack_rows
-from spark_embed.kernels.sparse import positive_pmi, smoothed_shares
 from spark_embed.steps import Job, Step
 from spark_embed.store import schemas
-from spark_embed.store.arrays import part_of_each, read_part, write_parts
-from spark_embed.store.cells import Cells, read_cells
+from spark_embed.store.arrays import part_of_each, write_parts
+from spark_embed.store.cells import read_cells
 from spark_embed.store.manifest import Artifact
 from spark_embed.store.tables import part_writer, parts, write_part
+from spark_embed.vectors.weighting import Weighting
 
 DEFAULT_WINDOW = 10
 CELLS_PER_GROUP = 1 << 19
-
-
-@dataclass(frozen=True)
-class Ppmi:
-    """Turns counts into PPMI, and leaves out the zeros."""
-
-    totals_file: str
-    smoothing: float
-    shift: float
-
-    @classmethod
-    def of(cls, job: Job) -> "Ppmi":
-        totals_file = f"{job.made.folder('cooccurrence')}/context_totals.arrow"
-        return cls(totals_file, job.settings.ppmi_smoothing, job.settings.ppmi_shift)
-
-    def __call__(self, cells: Cells) -> Cells:
-        shares = smoothed_shares(read_part(self.totals_file)["totals"], self.smoothing)
-        return Cells(*positive_pmi(*cells, shares, self.shift))
 
 
 def _write_rows(folder: str, scratch: str, words: int, scale: int, span: WordRange, rows: Rows) -> tuple[int, str]:
@@ -49,12 +30,16 @@ def _write_rows(folder: str, scratch: str, words: int, scale: int, span: WordRan
         for start, stop in zip([0, *stops], stops, strict=False):
             ids, weights = unpack_rows(span.start + start, rows.starts[start : stop + 1], *rows[1:], scale, totals)
             append(ids, rows.contexts[rows.starts[start] : rows.starts[stop]], weights)
-    write_parts(url := f"{scratch}/{span.number}.arrow", [{"totals": totals}])
+    contexts = np.flatnonzero(totals)
+    write_parts(url := f"{scratch}/{span.number}.arrow", [{"contexts": contexts, "totals": totals[contexts]}])
     return len(rows.contexts), url
 
 
-def _add_totals(urls: list[str], target: str) -> None:
-    write_parts(target, [{"totals": sum(part["totals"] for part in part_of_each(urls))}])
+def _add_totals(urls: list[str], words: int, target: str) -> None:
+    totals = np.zeros(words)
+    for part in part_of_each(urls):
+        totals[part["contexts"]] += part["totals"]
+    write_parts(target, [{"totals": totals}])
 
 
 def _make_cooccurrence(job: Job) -> Artifact:
@@ -63,19 +48,19 @@ def _make_cooccurrence(job: Job) -> Artifact:
     contexts = Contexts(settings.context, settings.window or DEFAULT_WINDOW, settings.sides, by_distance)
     write = partial(_write_rows, f"{job.folder}/cooccurrence", scratch, vocabulary.size, contexts.scale)
     cells, urls = zip(*count_pairs(job, tokenized_corpus(job.made), vocabulary, contexts, write), strict=True)
-    job.cluster.once(_add_totals, urls, f"{job.folder}/context_totals.arrow")
+    job.cluster.once(_add_totals, urls, vocabulary.size, f"{job.folder}/context_totals.arrow")
     files.remove(scratch)
     return job.artifact(["cooccurrence"], cells=sum(cells))
 
 
-def _write_ppmi(folder: str, ppmi: Ppmi, numbered: tuple[int, str]) -> int:
+def _write_ppmi(folder: str, ppmi: Weighting, numbered: tuple[int, str]) -> int:
     cells = ppmi(read_cells(numbered[1]))
     write_part(folder, numbered[0], schemas.PPMI, *cells)
     return len(cells.rows)
 
 
 def _make_ppmi(job: Job) -> Artifact:
-    write = partial(_write_ppmi, f"{job.folder}/ppmi", Ppmi.of(job))
+    write = partial(_write_ppmi, f"{job.folder}/ppmi", Weighting.of(job.made, "ppmi"))
     return job.artifact(["ppmi"], cells=sum(job.cluster.map(write, enumerate(parts(job.made.path("cooccurrence"))))))
 
 

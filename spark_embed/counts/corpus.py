@@ -5,13 +5,17 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 
+from spark_embed.arrow import to_numpy
+from spark_embed.cluster.frames import arrow_schema, quoted
 from spark_embed.errors import SparkEmbedError
-from spark_embed.steps import Job, fingerprint
+from spark_embed.shares import grouped
+from spark_embed.steps import Job, fingerprint, values_of
 from spark_embed.store import schemas
 from spark_embed.store.corpus import Corpus, HeldSegment, HeldShard, save_corpus
 from spark_embed.store.manifest import Artifact
@@ -25,13 +29,11 @@ from spark_embed.text.records import Records, Shard
 from spark_embed.text.segment import Segment
 from spark_embed.text.tokenizer import Tokenizer
 
-# The settings that decide a shard's tokens.
-READING = (
-    *("input_format", "encoding", "text_column", "id_column", "document", "skip_bad_records"),
-    *("tokenizer", "keep_case", "stop_words"),
-)
+# The settings that decide a shard's tokens; those that decide its segments; and all that the step depends on.
+TOKEN_SETTINGS = ("input_format", "encoding", "text_column", "document", "tokenizer", "keep_case", "stop_words")
+SEGMENT_SETTINGS = (*TOKEN_SETTINGS, "id_column")
+CORPUS_SETTINGS = (*SEGMENT_SETTINGS, "skip_bad_records")
 MAX_SKIPPED = 1_000_000
-Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -42,10 +44,6 @@ class Changes:
     kept: frozenset[str]
     to_read: tuple[Shard, ...]
     frames: dict[str, Callable[[], Any]]  # DataFrames by name; they have no stamp, so they are read every time
-
-    @property
-    def appended_digests(self) -> set[int]:
-        return {shard.digest for shard in self.held.shards if shard.url in self.kept and not shard.stamp}
 
 
 @dataclass(frozen=True)
@@ -62,13 +60,17 @@ class _Tokenizing:
 
         url = f"{name}/partition-{TaskContext.get().partitionId()}"  # type: ignore[union-attr]
 
+        hashes: list[int] = []
+
         def records() -> Iterator[Records]:
             place = 1
             for batch in batches:
+                hashes.append(int(to_numpy(batch["hash"]).sum()))
                 yield records_of_batch(batch, *columns, place, url, self.tokenizer.settings)
                 place += len(batch)
 
-        return self._encode([(Shard(url, 0, ""), records())])
+        read = self._encode([(Shard(url, 0, ""), records())])
+        return Corpus((msgspec.structs.replace(read.shards[0], rows_digest=sum(hashes) % 2**63),), read.segments)
 
     def rewrite(self, kept: frozenset[str], held: HeldSegment) -> HeldSegment:
         return self._write(read_segment(f"{self.root}/{held.name}").only(kept), Counter(), Counter())
@@ -118,17 +120,17 @@ def make_corpus(job: Job, changes: Changes) -> Artifact:
     # The groups depend on the input alone, so that the same input gives the same segments on any cluster.
     group_bytes = min(max(sum(shard.size for shard in changes.to_read) // 8, 1 << 20), 32 << 20)
     fresh = job.cluster.map(work.files, grouped(changes.to_read, lambda shard: shard.size, group_bytes))
+    shards = [shard for shard in changes.held.shards if shard.url in changes.kept]
     for name, frame in changes.frames.items():
         parts = _read_frame(job, work, name, frame())
         # Appending the same DataFrame again, as a retried job does, must not count it twice.
-        if not {shard.digest for part in parts for shard in part.shards} <= changes.appended_digests:
+        if _frame_digests(shard for part in parts for shard in part.shards).isdisjoint(_frame_digests(shards)):
             fresh += parts
     mixed = [
         held for held in changes.held.segments if 0 < len(changes.kept.intersection(held.shards)) < len(held.shards)
     ]
     rewritten = dict(zip(mixed, job.cluster.map(partial(work.rewrite, changes.kept), mixed), strict=True))
     segments = [rewritten.get(held, held) for held in changes.held.segments if not changes.kept.isdisjoint(held.shards)]
-    shards = [shard for shard in changes.held.shards if shard.url in changes.kept]
     corpus = Corpus(
         tuple(sorted([*shards, *(shard for part in fresh for shard in part.shards)], key=lambda shard: shard.url)),
         tuple(
@@ -145,50 +147,36 @@ def make_corpus(job: Job, changes: Changes) -> Artifact:
     tables = ["skipped"] if job.settings.skip_bad_records else []
     if tables:
         write_part(f"{job.folder}/skipped", 0, schemas.SKIPPED, *(zip(*skipped, strict=True) if skipped else [[]] * 3))
-    reading = job.basis["settings"]
+    digests = sorted(shard.digest for shard in corpus.shards if shard.tokens)
     return job.artifact(
         tables,
         shards=len(corpus.shards),
         documents=corpus.documents,
         tokens=corpus.tokens,
         skipped=len(skipped),
-        content=fingerprint([reading, sorted(shard.digest for shard in corpus.shards if shard.tokens)]),
-        sources=fingerprint([reading, corpus.shards]),
+        content=fingerprint([values_of(job.settings, TOKEN_SETTINGS), digests]),
+        sources=fingerprint([job.basis["settings"], corpus.shards]),
     )
 
 
 def _read_frame(job: Job, work: _Tokenizing, name: str, frame: Any) -> list[Corpus]:
     text, own_id = choose_columns(arrow_schema(frame), job.settings, name)
     # Renamed, since mapInArrow takes a dot in a column's name for a path.
-    chosen = frame.selectExpr(f"{quoted(text)} AS text", *([f"{quoted(own_id)} AS id"] if own_id else []))
+    columns = {"text": quoted(text)} | ({"id": quoted(own_id)} if own_id else {})
+    columns["hash"] = f"xxhash64({', '.join(columns.values())})"
+    chosen = frame.selectExpr(*(f"{column} AS {alias}" for alias, column in columns.items()))
     return job.cluster.map_partitions(partial(work.partition, name, ("text", own_id and "id")), chosen)
 
 
-def arrow_schema(frame: Any) -> pa.Schema:
-    """A DataFrame's columns, as far as choosing its text needs them."""
-    kinds = {"string": pa.string(), "binary": pa.binary(), "array<string>": pa.list_(pa.string())}
-    return pa.schema(
-        [(name, kinds.get(kind, pa.struct([]) if "<" in kind else pa.int64())) for name, kind in frame.dtypes]
-    )
-
-
-def quoted(column: str) -> str:
-    return "`" + column.replace("`", "``") + "`"
+def _frame_digests(shards: Iterable[HeldShard]) -> set[int]:
+    """One per DataFrame, whatever the order and the partitions of its rows."""
+    sums = Counter[str]()
+    for shard in shards:
+        if shard.is_partition:
+            sums[shard.source] += shard.rows_digest
+    return {total % 2**63 for total in sums.values()}
 
 
 def _check_skipped(count: int, where: str) -> None:
     if count > MAX_SKIPPED:
         raise SparkEmbedError(f"{where} has over {MAX_SKIPPED:,} broken records; check --input-format and --encoding")
-
-
-def grouped(items: Iterable[Item], size: Callable[[Item], int], limit: float) -> list[list[Item]]:
-    """Consecutive items in groups; a group is closed before it would pass `limit`."""
-    groups: list[list[Item]] = []
-    room = -1.0
-    for item in items:
-        if size(item) > room:
-            groups.append([])
-            room = limit
-        groups[-1].append(item)
-        room -= size(item)
-    return groups

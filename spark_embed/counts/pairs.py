@@ -8,19 +8,18 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple
 
 import numpy as np
 
 from spark_embed import files
-from spark_embed.cluster.tasks import in_threads
-from spark_embed.counts.corpus import grouped
 from spark_embed.counts.vocabulary import Vocabulary
 from spark_embed.errors import SparkEmbedError
 from spark_embed.kernels.cooccurrence import add_rows, count_rows, keep_breaks, positions_by_word
 from spark_embed.kernels.streams import DOCUMENT, LINE, PARAGRAPH
+from spark_embed.shares import Result, grouped, in_threads
 from spark_embed.steps import Job
-from spark_embed.store.arrays import read_part, write_parts
+from spark_embed.store.arrays import part_of_each, read_part, write_parts
 from spark_embed.store.corpus import Corpus, HeldSegment
 from spark_embed.store.segments import read_segment
 from spark_embed.text.segment import document_sizes
@@ -31,7 +30,6 @@ EXACT_DISTANCE = 20
 # Shares of the budget: a token takes 8 bytes while it is counted, and a cell 12, in up to three copies.
 BUDGET_PER_TOKEN, BUDGET_PER_CELL = 24, 64
 FEWEST_RANGES = 8
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -76,9 +74,11 @@ def count_pairs(
 ) -> list[Result]:
     """Calls `finish`, in tasks, with the complete rows of each range of words."""
     budget = job.options.task_memory << 20
-    ranges = job.cluster.once(_cut_ranges, vocabulary, contexts, budget // BUDGET_PER_CELL)
     slices = grouped(corpus.segments, lambda held: held.tokens, min(budget // BUDGET_PER_TOKEN, 1 << 29))
     counting = _Counting(vocabulary, contexts, finish, job.scratch("partial"))
+    measured = [] if contexts.unit == "window" else job.cluster.map(counting.pairs_per_word, enumerate(slices))
+    ranges = job.cluster.once(_cut_ranges, vocabulary, contexts, measured, budget // BUDGET_PER_CELL)
+    files.remove(counting.scratch)
     if len(slices) == 1:
         return job.cluster.map_shares(partial(counting.whole, slices[0], job.cluster.task_cores), ranges)
     urls = job.cluster.map(partial(counting.partial, ranges), enumerate(slices))
@@ -87,8 +87,11 @@ def count_pairs(
     return results
 
 
-def _cut_ranges(vocabulary: Vocabulary, contexts: Contexts, most_cells: int) -> list[WordRange]:
-    pairs = vocabulary.read()["counts"] * (2.0 * contexts.reach)
+def _cut_ranges(vocabulary: Vocabulary, contexts: Contexts, measured: list[str], most_cells: int) -> list[WordRange]:
+    if measured:
+        pairs = np.asarray(sum(part["pairs"] for part in part_of_each(measured)))
+    else:
+        pairs = vocabulary.read()["counts"] * (2.0 * contexts.reach)
     cells = np.minimum(pairs, vocabulary.size).astype(np.int64)
     # Frequent words have few cells for their work, so the work is shared out as well.
     load = np.cumsum(cells / most_cells + pairs * (FEWEST_RANGES / pairs.sum()) * min(1, pairs.sum() / 2e7))
@@ -103,6 +106,15 @@ class _Counting(Generic[Result]):
     contexts: Contexts
     finish: Callable[[WordRange, Rows], Result]
     scratch: str
+
+    def pairs_per_word(self, numbered: tuple[int, Sequence[HeldSegment]]) -> str:
+        """Writes the summed lengths of the paragraphs or documents around each word's tokens."""
+        known, pairs = self.vocabulary.words(), np.zeros(self.vocabulary.size)
+        for ids in (self._stream(held, known) for held in numbered[1]):
+            lengths = np.diff(np.flatnonzero(ids < 0), prepend=-1) - 1
+            pairs += np.bincount(ids[ids >= 0], np.repeat(lengths, lengths), len(pairs))
+        write_parts(url := f"{self.scratch}/pairs-{numbered[0]}.arrow", [{"pairs": pairs}])
+        return url
 
     def whole(self, segments: Sequence[HeldSegment], threads: int, ranges: list[WordRange]) -> list[Result]:
         count = self._counter(segments, ranges)

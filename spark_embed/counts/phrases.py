@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from spark_embed import files
-from spark_embed.arrow import index_in, take, to_numpy
+from spark_embed.arrow import index_in, strings, take, to_numpy
 from spark_embed.counts.pairs import Contexts, Rows, WordRange, count_pairs
 from spark_embed.counts.vocabulary import Vocabulary, count_words, tokenized_corpus
 from spark_embed.kernels.streams import join_pairs, renumber
@@ -43,7 +43,7 @@ def _write_phrases(
 
 def with_phrases(segment: Segment, pairs: pa.Table) -> Segment:
     """The segment with each pair (first, second) joined into one word."""
-    firsts, seconds = (index_in(column.cast(pa.large_string()), segment.words) for column in pairs.columns)
+    firsts, seconds = (index_in(strings(column), segment.words) for column in pairs.columns)
     present = np.flatnonzero((firsts >= 0) & (seconds >= 0))
     present = present[np.lexsort((seconds[present], firsts[present]))]
     firsts, seconds = firsts[present], seconds[present]

@@ -12,12 +12,12 @@ import pyarrow.compute as pc
 from spark_embed import files
 from spark_embed.arrow import take, to_arrow, to_numpy
 from spark_embed.errors import SparkEmbedError
+from spark_embed.shares import even_ranges
 from spark_embed.steps import Job, Step
 from spark_embed.store import schemas
 from spark_embed.store.arrays import Part, part_of_each, read_part, write_parts
 from spark_embed.store.corpus import Corpus, load_corpus
 from spark_embed.store.manifest import Artifact
-from spark_embed.store.matrix import even_ranges
 from spark_embed.store.segments import WORD_BUCKETS, read_word_counts
 from spark_embed.store.store import Snapshot
 from spark_embed.store.tables import write_part

@@ -2,23 +2,18 @@
 
 from typing import Any
 
-from spark_embed.counts.corpus import quoted
+from spark_embed.cluster.frames import quoted, spark_path
 from spark_embed.errors import SparkEmbedError
-from spark_embed.store.store import Snapshot
 from spark_embed.store.views import view_queries
+from spark_embed.store.writer import Writer
 
 _OWNER = "spark_embed.store"
 
 
-def spark_path(url: str) -> str:
-    """A location as Spark's own readers take it: they see globs in it, and know S3 as s3a."""
-    escaped = "".join("\\" + letter if letter in "\\[]{}*?" else letter for letter in url)
-    return f"file://{escaped}" if "://" not in url else escaped.replace("s3://", "s3a://", 1)
-
-
-def update_catalog(spark: Any, snapshot: Snapshot) -> None:
+def update_catalog(spark: Any, writer: Writer) -> None:
     from pyspark.errors import PySparkException
 
+    snapshot = writer.current
     database = ".".join(map(quoted, str(snapshot.settings.catalog).split(".")))
     queries = view_queries(snapshot, lambda folder: f"parquet.{quoted(spark_path(folder))}")
     owner = snapshot.root.encode().hex()
@@ -36,3 +31,4 @@ def update_catalog(spark: Any, snapshot: Snapshot) -> None:
     except PySparkException as error:
         cause = str(error).splitlines()[0]
         raise SparkEmbedError(f"the version is current, but the views in {database} are not: {cause}") from error
+    writer.commit(in_catalog=writer.manifest.current)

@@ -1,8 +1,10 @@
 """Keeps a run that looks like an accident from replacing a good version. `--force` passes all of it."""
 
+from spark_embed.counts.corpus import TOKEN_SETTINGS
 from spark_embed.errors import SparkEmbedError
 from spark_embed.pipeline.comparison import CONTEXT_SCORE, Scores
 from spark_embed.pipeline.inputs import removed_tokens
+from spark_embed.steps import values_of
 from spark_embed.store.corpus import load_corpus
 from spark_embed.store.manifest import Manifest
 from spark_embed.store.store import Snapshot
@@ -25,7 +27,8 @@ def check_removal(previous: Snapshot, made: Snapshot) -> None:
     if earlier is None or earlier == latest:
         return
     before, after = load_corpus(made.root, earlier), load_corpus(made.root, latest)
-    removed = removed_tokens(before, after, earlier.basis["settings"] == latest.basis["settings"])
+    counts_compare = values_of(previous.settings, TOKEN_SETTINGS) == values_of(made.settings, TOKEN_SETTINGS)
+    removed = removed_tokens(before, after, counts_compare)
     if removed > made.settings.max_removed * before.tokens:
         raise HeldBack(
             f"this run would remove {removed:,} of the store's {before.tokens:,} tokens; "

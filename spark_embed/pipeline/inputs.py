@@ -1,29 +1,21 @@
 """Compares the input with the corpus that a store holds."""
 
-import os
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 from spark_embed.cluster.tasks import Cluster
-from spark_embed.counts.corpus import Changes
+from spark_embed.counts.corpus import CORPUS_SETTINGS, SEGMENT_SETTINGS, Changes
 from spark_embed.errors import SparkEmbedError
-from spark_embed.pipeline.plan import reading_settings
 from spark_embed.settings import Settings
-from spark_embed.steps import fingerprint
+from spark_embed.steps import fingerprint, values_of
 from spark_embed.store.corpus import Corpus, HeldShard, load_corpus
 from spark_embed.store.store import Snapshot
 from spark_embed.text.listing import current_state, is_excluded, list_shards
 from spark_embed.text.records import Shard
 
 TABLE_PREFIX = "table:"
-
-
-def as_list(inputs: Any) -> list[Any]:
-    """Locations as strings, and DataFrames."""
-    given = inputs if isinstance(inputs, list | tuple) else [inputs]
-    return [os.fspath(each) if isinstance(each, os.PathLike) else each for each in given]
 
 
 def find_changes(
@@ -38,15 +30,15 @@ def find_changes(
         elif each.startswith(TABLE_PREFIX):
             frames[each] = partial(_table, cluster, each.removeprefix(TABLE_PREFIX))
     listed = {shard.url: shard for shard in list_shards(paths, settings)}
-    artifact = previous.version.artifacts.get("corpus")
-    held = load_corpus(previous.root, artifact)
-    is_reusable = artifact is not None and artifact.basis["settings"] == reading_settings(settings)
+    held = load_corpus(previous.root, previous.version.artifacts.get("corpus"))
+    reads_alike = values_of(previous.settings, SEGMENT_SETTINGS) == values_of(settings, SEGMENT_SETTINGS)
     kept = set()
     for shard in held.shards:
+        is_reusable = reads_alike and (settings.skip_bad_records or not shard.skipped)
         if shard.url in listed:
             if is_reusable and listed[shard.url] == Shard(shard.url, shard.size, shard.stamp):
                 kept.add(shard.url)
-        elif append and source_of(shard) not in frames and not is_excluded(shard.url, settings.exclude):
+        elif append and shard.source not in frames and not is_excluded(shard.url, settings.exclude):
             if is_reusable:
                 kept.add(shard.url)
             else:
@@ -58,14 +50,10 @@ def find_changes(
     )
 
 
-def source_of(shard: HeldShard) -> str:
-    """A shard's file, or the DataFrame that it is a partition of."""
-    return shard.url if shard.stamp else shard.url.rpartition("/")[0]
-
-
 def _checked_frame(frame: Any) -> Any:
     if not hasattr(frame, "mapInArrow"):
-        raise SparkEmbedError(f"an input is a path, a URL or a Spark DataFrame, not a {type(frame).__name__}")
+        kind = f"{type(frame).__module__.partition('.')[0]}.{type(frame).__name__}".removeprefix("builtins.")
+        raise SparkEmbedError(f"an input is a path, a URL or a Spark DataFrame, not a {kind}")
     return frame
 
 
@@ -77,7 +65,7 @@ def _table(cluster: Cluster, name: str) -> Any:
 
 def _to_read_again(shard: HeldShard) -> Shard:
     try:
-        if shard.stamp:
+        if not shard.is_partition:
             return current_state(shard.url)
     except (SparkEmbedError, OSError):
         pass
@@ -91,7 +79,7 @@ def corpus_basis(changes: Changes, settings: Settings, run: str) -> dict[str, An
     shards = sorted([*kept, *changes.to_read], key=lambda shard: shard.url)
     # Only reading a DataFrame shows whether it has changed.
     return {
-        "settings": reading_settings(settings),
+        "settings": values_of(settings, CORPUS_SETTINGS),
         "inputs": {"shards": run if changes.frames else fingerprint(shards)},
     }
 
@@ -99,9 +87,7 @@ def corpus_basis(changes: Changes, settings: Settings, run: str) -> dict[str, An
 def describe(changes: Changes) -> str | None:
     held, reading = {shard.url for shard in changes.held.shards}, {shard.url for shard in changes.to_read}
     gone = (
-        {source_of(shard) for shard in changes.held.shards if shard.url not in changes.kept}
-        - reading
-        - {*changes.frames}
+        {shard.source for shard in changes.held.shards if shard.url not in changes.kept} - reading - {*changes.frames}
     )
     counts = {
         "shard(s) added": len(reading - held),
@@ -115,14 +101,14 @@ def describe(changes: Changes) -> str | None:
 def removed_tokens(before: Corpus, after: Corpus, counts_compare: bool) -> int:
     """Tokens of `before` that are gone, whatever other shards gained. A moved shard is not gone."""
     urls = {shard.url for shard in before.shards}
-    arrived = Counter(shard.digest for shard in after.shards if shard.url not in urls and shard.stamp)
+    arrived = Counter(shard.digest for shard in after.shards if shard.url not in urls and not shard.is_partition)
     present: Counter[str] = Counter()
     for shard in after.shards:
-        present[source_of(shard)] += shard.tokens
+        present[shard.source] += shard.tokens
     lost: Counter[str] = Counter()
     for shard in before.shards:
-        if source_of(shard) not in present and arrived[shard.digest]:
+        if shard.source not in present and arrived[shard.digest]:
             arrived[shard.digest] -= 1
-        elif counts_compare or source_of(shard) not in present:
-            lost[source_of(shard)] += shard.tokens
+        elif counts_compare or shard.source not in present:
+            lost[shard.source] += shard.tokens
     return (lost - present).total()

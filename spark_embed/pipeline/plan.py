@@ -5,13 +5,13 @@ from typing import Any
 
 from spark_embed.apply.neighbours import neighbours_step
 from spark_embed.counts.cooccurrence import COOCCURRENCE, PPMI
-from spark_embed.counts.corpus import READING
+from spark_embed.counts.corpus import TOKEN_SETTINGS
 from spark_embed.counts.documents import DOCUMENTS, TFIDF
 from spark_embed.counts.phrases import PHRASES
 from spark_embed.counts.vocabulary import VOCABULARY
 from spark_embed.errors import SparkEmbedError
 from spark_embed.settings import RunOptions, Settings, flag
-from spark_embed.steps import Step, fingerprint, plain
+from spark_embed.steps import Step, fingerprint, plain, values_of
 from spark_embed.store.manifest import Artifact, Version
 from spark_embed.train.methods import METHODS
 from spark_embed.train.rounds import training_step
@@ -80,13 +80,9 @@ def carried_over(previous: Version, options: RunOptions) -> dict[str, Artifact]:
     return {name: artifact for name, artifact in previous.artifacts.items() if name not in gone}
 
 
-def reading_settings(settings: Settings) -> dict[str, Any]:
-    return plain({name: getattr(settings, name) for name in READING})
-
-
 def settings_of(name: str, settings: Settings) -> dict[str, Any]:
     """The settings that a step's result depends on, itself or through earlier steps."""
-    used = reading_settings(settings)
+    used = values_of(settings, TOKEN_SETTINGS)
     for step in (STEPS[each] for each in with_needs([name], settings)):
         for option in step.uses:
             value = getattr(settings, option)

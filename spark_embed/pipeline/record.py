@@ -7,7 +7,7 @@ from typing import Literal
 import msgspec
 
 from spark_embed import files
-from spark_embed.store.manifest import MARKER, save
+from spark_embed.store.manifest import save
 
 Outcome = Literal["running", "published", "unchanged", "planned", "held back", "failed"]
 
@@ -28,5 +28,5 @@ class RunRecord(msgspec.Struct, kw_only=True):
         self.seconds = (datetime.now(UTC) - self.started).total_seconds()
         # A full disk must not hide the failure that it caused.
         with contextlib.suppress(OSError):
-            if files.exists(f"{self.store}/{MARKER}"):
+            if files.exists(f"{self.store}/{files.STORE_MARKER}"):
                 save(f"{self.store}/runs/{self.run}.json", self)

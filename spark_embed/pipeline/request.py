@@ -1,8 +1,11 @@
 """What a run is asked to do, once flags, config file, store and defaults are laid over each other."""
 
+import os
+import posixpath
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import msgspec
@@ -73,8 +76,24 @@ def with_config(given: Mapping[str, Any]) -> dict[str, Any]:
             f'{url} is not TOML: {error}; write lines such as dim = 100 or method = "sgns"'
         ) from error
     try:
+        for name, value in found.items():
+            if isinstance(value, dict):
+                raise SparkEmbedError(f"options stand at the top level; remove the heading [{name}]")
+            if name in ("out", "input", "inputs"):
+                raise SparkEmbedError(f"{name} is no option; give the input and --out on the command line")
         check_names(found)
-        overridden(Settings(), found), overridden(RunOptions(), found)
+        settings, _ = overridden(Settings(), found), overridden(RunOptions(), found)
     except SparkEmbedError as error:
         raise SparkEmbedError(f"{url}: {error}") from None
-    return found | options
+    beside = partial(_beside, url)
+    paths = {
+        "stop_words": [f"@{beside(word[1:])}" if word.startswith("@") else word for word in settings.stop_words],
+        "eval_files": list(map(beside, settings.eval_files)),
+        "init_from": found.get("init_from") and beside(found["init_from"]),
+    }
+    return found | {name: value for name, value in paths.items() if name in found} | options
+
+
+def _beside(config: str, path: str) -> str:
+    """A scheduler may start anywhere, so a config file's paths are relative to that file."""
+    return posixpath.join(posixpath.dirname(config), os.path.expanduser(path)) if files.is_local(path) else path

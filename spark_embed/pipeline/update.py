@@ -10,27 +10,29 @@ import msgspec
 
 from spark_embed import files
 from spark_embed.cluster.executors import check_access
+from spark_embed.cluster.session import callers_session
 from spark_embed.cluster.tasks import Cluster
-from spark_embed.counts.corpus import Changes, make_corpus
+from spark_embed.counts.corpus import CORPUS_SETTINGS, Changes, make_corpus
 from spark_embed.errors import SparkEmbedError
 from spark_embed.pipeline import gate, plan
 from spark_embed.pipeline.catalog import update_catalog
 from spark_embed.pipeline.comparison import compare_versions
-from spark_embed.pipeline.inputs import as_list, corpus_basis, describe, find_changes
+from spark_embed.pipeline.inputs import corpus_basis, describe, find_changes
 from spark_embed.pipeline.record import RunRecord
 from spark_embed.pipeline.request import Request
 from spark_embed.progress import Reporter
-from spark_embed.steps import Job
-from spark_embed.store.cleaning import prune, remove_leftovers
+from spark_embed.steps import Job, values_of
+from spark_embed.store.cleaning import no_changes, prune, remove_leftovers
 from spark_embed.store.manifest import Artifact, Version
 from spark_embed.store.store import Snapshot, latest_manifest, load_version
 from spark_embed.store.views import write_views
 from spark_embed.store.writer import Writer, create_store, new_run_id
+from spark_embed.text.listing import as_list
 
 
 def update_store(verb: str, inputs: Any, out: Any, given: Mapping[str, Any], spark: Any = None) -> RunRecord:
     record = RunRecord(run=new_run_id(), store=files.absolute(out))
-    cluster = Cluster(spark, given.get("master"), bool(given.get("verbose")))
+    cluster = Cluster(callers_session(spark, as_list(inputs)), given.get("master"), bool(given.get("verbose")))
     try:
         locations = [record.store, given.get("init_from"), *as_list(inputs)]
         cluster.apply_storage_settings([each for each in locations if isinstance(each, str)])
@@ -53,6 +55,8 @@ def _update(verb: str, inputs: Sequence[Any], given: Mapping[str, Any], cluster:
     request = Request.of(verb, given, Snapshot(root, load_version(root, manifest, manifest.current)))
     if request.options.dry_run:
         record.plan, record.outcome = _forecast(request, _changes(request, inputs, cluster, record.run)), "planned"
+        if record.plan and not request.options.force:
+            gate.check_not_rolled_back(root, manifest)
         return
     create_store(root)
     with Writer(root, request.options.lease_seconds, record.run) as writer:
@@ -77,7 +81,7 @@ def _forecast(request: Request, changes: Changes) -> dict[str, str]:
     """The steps that may be stale, with reasons. Tokenizing can still show that a touched shard has not changed."""
     settings, artifacts, stale = request.settings, request.previous.version.artifacts, {}
     earlier = artifacts.get("corpus")
-    if reason := (earlier and plan.why_stale(earlier, plan.reading_settings(settings), ())) or describe(changes):
+    if reason := (earlier and plan.why_stale(earlier, values_of(settings, CORPUS_SETTINGS), ())) or describe(changes):
         stale["corpus"] = reason
     for name in request.steps:
         needs = plan.STEPS[name].needs(settings)
@@ -121,9 +125,10 @@ class _Run:
             write_views(previous)
         else:
             self._publish()
+        # Without a metastore, each new session needs the views again.
+        if settings.catalog and (writer.manifest.in_catalog != writer.manifest.current or self.cluster.is_running):
+            update_catalog(self.cluster.session, writer)
         prune(writer, settings.keep_versions, settings.keep_days)
-        if settings.catalog and (self.record.outcome == "published" or self.cluster.is_running):
-            update_catalog(self.cluster.session, writer.current)
 
     def _is_unchanged(self) -> bool:
         before = self.request.previous.version
@@ -132,7 +137,10 @@ class _Run:
 
     def _publish(self) -> None:
         force = self.request.options.force
-        self.artifacts["changes"] = self._make("changes", {}, compare_versions, "compare with the current version")
+        if self.writer.manifest.current is None:
+            self.artifacts["changes"] = no_changes(self.writer)
+        else:
+            self.artifacts["changes"] = self._make("changes", {}, compare_versions, "compare with the current version")
         if not force:
             gate.check_not_rolled_back(self.writer.root, self.writer.manifest)
             gate.check_quality(self.request.previous, self.made)
@@ -153,7 +161,7 @@ class _Run:
                 check_access(self.cluster, self.first_inputs, probe, self.reporter.say)
             artifact = self._make(name, basis, make, reason)
             # A DataFrame that is read again may prove to be the same.
-            if published and "sources" in artifact.facts and published.facts == artifact.facts:
+            if name == "corpus" and published and published.facts == artifact.facts:
                 artifact = published
             self.artifacts[name] = artifact
             others = {
@@ -164,9 +172,8 @@ class _Run:
     def _make(self, name: str, basis: dict[str, Any], make: Callable[[Job], Artifact], reason: str) -> Artifact:
         began, starting = time.perf_counter(), self.cluster.start_seconds
         with self.reporter.stage(name, reason) as stage:
-            request = self.request
-            artifact = make(
-                Job(name, basis, request.options, self.made, request.previous, self.cluster, self.writer, stage)
-            )
+            options = msgspec.structs.replace(self.request.options, from_scratch=self.request.retrains(name))
+            job = Job(name, basis, options, self.made, self.request.previous, self.cluster, self.writer, stage)
+            artifact = make(job)
         self.record.step_seconds[name] = time.perf_counter() - began - (self.cluster.start_seconds - starting)
         return artifact

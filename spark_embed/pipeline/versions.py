@@ -7,27 +7,27 @@ from spark_embed.errors import SparkEmbedError
 from spark_embed.settings import overridden
 from spark_embed.store import cleaning
 from spark_embed.store.store import Store, load_version
-from spark_embed.store.views import write_views
 from spark_embed.store.writer import Writer
 
 
 def rollback(store: str | os.PathLike[str], version: int | None = None, spark: Any = None) -> Store:
-    """Makes a version current, by default the one before. Runs leave it so until one is forced."""
+    """Makes a version current, by default the one that it replaced. Runs leave it so until one is forced."""
     root = Store(store).root
     with Writer(root) as writer:
         manifest = writer.manifest
         if version is None:
-            version = max((v.number for v in manifest.versions if v.number < (manifest.current or 0)), default=None)
+            current = next(each for each in manifest.versions if each.number == manifest.current)
+            earlier = (each.number for each in manifest.versions if each.number < current.number)
+            version = current.previous or max(earlier, default=None)
         if version is None:
             raise SparkEmbedError(f"{root} keeps no version before {manifest.current}; `spark-embed info` lists them")
         load_version(root, manifest, version)
-        writer.commit(current=version, rolled_back=version != manifest.versions[-1].number, unpublished={})
-        write_views(writer.current)
+        writer.make_current(version, rolled_back=version != manifest.versions[-1].number, unpublished={})
         if writer.current.settings.catalog:
             from spark_embed.cluster.session import local_session
             from spark_embed.pipeline.catalog import update_catalog
 
-            update_catalog(spark or local_session(), writer.current)
+            update_catalog(spark or local_session(), writer)
     return Store(root)
 
 

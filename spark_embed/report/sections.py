@@ -9,7 +9,7 @@ from spark_embed.report.markup import Markup, chart, chart_text, note, table, ta
 from spark_embed.store.store import Snapshot
 from spark_embed.vectors.evaluation import quality, score_sets
 from spark_embed.vectors.evaluation_sets import Analogies, Pairs
-from spark_embed.vectors.space import Vocabulary, WordSpace
+from spark_embed.vectors.space import WordList, WordSpace
 
 CURVE_POINTS, LISTED_WORDS = 400, 200
 METHOD_COLOURS = ("#2f6fdb", "#e8833a", "#1f9d7a", "#c2477f", "#7b5cd6", "#b39412", "#3aa6c4", "#6b7686")
@@ -18,10 +18,10 @@ METHOD_COLOURS = ("#2f6fdb", "#e8833a", "#1f9d7a", "#c2477f", "#7b5cd6", "#b3941
 def corpus(store: Snapshot, spaces: Mapping[str, WordSpace]) -> list[Markup]:
     artifacts = store.version.artifacts
     facts = artifacts["corpus"].facts if "corpus" in artifacts else {}
-    vocabulary: Vocabulary = next(iter(spaces.values()), Vocabulary([]))
+    vocabulary: WordList = next(iter(spaces.values()), WordList([]))
     if "vocabulary" in store.tables:
         columns = store.read("vocabulary", ["word", "count"])
-        vocabulary = Vocabulary(columns["word"], np.asarray(columns["count"]))
+        vocabulary = WordList(columns["word"], np.asarray(columns["count"]))
     figures = {
         "tokens": facts.get("tokens"),
         "words in the vocabulary": len(vocabulary),

@@ -21,13 +21,12 @@ def prune(writer: Writer, keep_versions: int, keep_days: float) -> list[int]:
     manifest, now = writer.manifest, datetime.now(UTC)
     versions = manifest.versions
     # Age counts from when a version was replaced: until then, readers were using it.
-    replaced = [*(later.created for later in versions[1:]), now]
     kept = [
         version
-        for version, when in zip(versions, replaced, strict=False)
+        for version in versions
         if version.number == manifest.current
         or version in versions[-keep_versions:]
-        or (now - when).total_seconds() < keep_days * 86400
+        or (now - (version.replaced or now)).total_seconds() < keep_days * 86400
     ]
     gone = [version.number for version in versions if version not in kept]
     if gone:

@@ -13,6 +13,17 @@ class HeldShard(msgspec.Struct, frozen=True):
     tokens: int
     documents: int
     skipped: tuple[tuple[int, str], ...] = ()  # place and reason of each broken record
+    rows_digest: int = 0  # of a partition: the sum of a hash of each row's text and id
+
+    @property
+    def is_partition(self) -> bool:
+        """A part of a DataFrame has no stamp; a file has."""
+        return not self.stamp
+
+    @property
+    def source(self) -> str:
+        """Its file, or its DataFrame."""
+        return self.url.rpartition("/")[0] if self.is_partition else self.url
 
 
 class HeldSegment(msgspec.Struct, frozen=True):

@@ -10,7 +10,6 @@ from spark_embed.errors import SparkEmbedError
 from spark_embed.settings import Settings
 
 FORMAT = 1
-MARKER = "_spark_embed_store"
 
 
 class Artifact(msgspec.Struct, frozen=True, kw_only=True):
@@ -36,6 +35,7 @@ class Published(msgspec.Struct, frozen=True, kw_only=True):
     created: datetime
     file: str
     previous: int | None
+    replaced: datetime | None = None  # when it last ceased to be current
 
 
 class Lease(msgspec.Struct, frozen=True, kw_only=True):
@@ -54,6 +54,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     current: int | None = None
     last_number: int = 0
     rolled_back: bool = False
+    in_catalog: int | None = None  # the version that the views in Spark's catalog show
     lease: Lease | None = None
     unpublished: dict[str, Artifact] = {}  # finished steps and checkpoints, for the next run to pick up
 

@@ -1,7 +1,7 @@
 """A float32 matrix in the store, as raw blocks of rows. Rows are dealt round-robin: row r is in block r % blocks."""
 
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import msgspec
 import numpy as np
@@ -41,13 +41,13 @@ class Matrix(msgspec.Struct, frozen=True):
         list(files.fetch_each(fill, range(start, min(stop, start + count)), self.blocks[0]))
         return rows
 
-    def take(self, ids: np.ndarray) -> np.ndarray:
-        rows, count = np.empty((len(ids), self.width), np.float32), len(self.blocks)
-        places, numbers = np.divmod(ids, count)
-        for number in np.unique(numbers):
-            inside = np.flatnonzero(numbers == number)
-            rows[inside] = self.block(number)[places[inside]]
-        return rows
+    def copy_rows(self, ids: np.ndarray, into: np.ndarray) -> None:
+        """Sets into[i] to row ids[i], unless that is negative. Each block is read once."""
+        wanted = np.flatnonzero(ids >= 0)
+        places, numbers = np.divmod(ids[wanted], len(self.blocks))
+        ends = np.cumsum(np.bincount(numbers, minlength=len(self.blocks)))
+        for block, inside in zip(self.each_block(), np.split(np.argsort(numbers), ends[:-1]), strict=True):
+            into[wanted[inside]] = block[places[inside]]
 
 
 def write_block(folder: str, number: int, rows: np.ndarray) -> str:
@@ -55,7 +55,3 @@ def write_block(folder: str, number: int, rows: np.ndarray) -> str:
     url = f"{folder}/block-{number}-{uuid.uuid4().hex[:8]}.f32"
     files.write(url, np.ascontiguousarray(rows, np.float32).reshape(-1).data)
     return url
-
-
-def even_ranges(size: int, count: int) -> Sequence[tuple[int, int]]:
-    return [(size * part // count, size * (part + 1) // count) for part in range(count)]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from spark_embed import files
 from spark_embed.errors import SparkEmbedError
 from spark_embed.settings import Settings
-from spark_embed.store.manifest import MARKER, Artifact, Manifest, Version, load
+from spark_embed.store.manifest import Artifact, Manifest, Version, load
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -103,7 +103,7 @@ class Store(Snapshot):
 
     def __init__(self, location: str | os.PathLike[str], version: int | None = None) -> None:
         root = files.absolute(location)
-        if not files.exists(f"{root}/{MARKER}"):
+        if not files.exists(f"{root}/{files.STORE_MARKER}"):
             raise SparkEmbedError(f"{root} is not a store; give the folder that was passed to --out")
         self.manifest = latest_manifest(root)[1]
         if self.manifest.current is None:

@@ -13,6 +13,7 @@ from spark_embed.store.tables import write_part
 
 # Values per part: a part fits a small task, and Arrow's 32-bit list offsets.
 PART_VALUES = 1 << 24
+NGRAMS_PER_GROUP = 2048  # a query for an unknown word reads a few small row groups
 
 
 class VectorPart(NamedTuple):

@@ -18,7 +18,7 @@ import psutil
 
 from spark_embed import files
 from spark_embed.errors import SparkEmbedError
-from spark_embed.store.manifest import MARKER, Artifact, Lease, Published, Version, save
+from spark_embed.store.manifest import Artifact, Lease, Published, Version, save
 from spark_embed.store.store import Snapshot, latest_manifest, load_version, manifest_numbers, manifest_url
 from spark_embed.store.views import write_views
 
@@ -33,12 +33,12 @@ def new_run_id() -> str:
 def create_store(root: str) -> None:
     """Makes `root` a store, unless it is one. Refuses a folder that holds anything else."""
     held = [name for name in files.names(root) if not name.startswith(files.TEMPORARY_PREFIX)]
-    if MARKER in held:
+    if files.STORE_MARKER in held:
         return
     fs, path = files.locate(root)
     if held or fs.isfile(path):
         raise SparkEmbedError(f"{root} exists and is not a store; give --out a new or empty folder")
-    files.write(f"{root}/{MARKER}", b"This folder is a spark_embed store.\n")
+    files.write(f"{root}/{files.STORE_MARKER}", b"This folder is a spark_embed store.\n")
 
 
 class Writer:
@@ -110,7 +110,8 @@ class Writer:
         if self._number % KEPT_MANIFESTS == 0:  # every commit lists them
             self.remove_old_manifests()
 
-    def publish(self, version: Version) -> int:
+    def publish(self, version: Version, ends_run: bool = True) -> int:
+        """Only the end of a run lifts a rollback, and clears what earlier runs left unpublished."""
         number = self.manifest.last_number + 1
         self._flush(version)
         published = Published(
@@ -119,10 +120,17 @@ class Writer:
             file=self.save_version(number, version),
             previous=self.manifest.current,
         )
-        versions = (*self.manifest.versions, published)
-        self.commit(versions=versions, current=number, last_number=number, rolled_back=False, unpublished={})
-        write_views(self.current)
+        cleared = {"rolled_back": False, "unpublished": {}} if ends_run else {}
+        self.make_current(number, published, last_number=number, **cleared)
         return number
+
+    def make_current(self, number: int, *added: Published, **changes: Any) -> None:
+        versions = tuple(
+            msgspec.structs.replace(each, replaced=datetime.now(UTC)) if each.number == self.manifest.current else each
+            for each in self.manifest.versions
+        )
+        self.commit(versions=versions + added, current=number, **changes)
+        write_views(self.current)
 
     def save_version(self, number: int, version: Version) -> str:
         file = self.new_folder(f"version-{number}-{self._number}.json")

@@ -11,7 +11,6 @@ from typing import Any
 from spark_embed import files
 from spark_embed.errors import SparkEmbedError
 from spark_embed.settings import Settings
-from spark_embed.store.manifest import MARKER
 from spark_embed.text.records import Shard
 
 # What Hadoop, Spark and desktops leave beside data. Any other name that starts with `_` is data.
@@ -20,6 +19,7 @@ _HOUSEKEEPING = re.compile(
     r"|.*(\.crc|\._COPYING_|_\$folder\$)",
     re.DOTALL,
 )
+_MEDIA = re.compile(r"\.(png|jpe?g|gif|ico|webp|tiff?|mp[34]|wav|pdf|docx?|xlsx?|pptx?|woff2?|ttf|pyc)(\.gz)?$", re.I)
 _WILDCARD = re.compile(r"[*?\[]")
 
 
@@ -34,9 +34,21 @@ def list_shards(inputs: Sequence[str], settings: Settings) -> list[Shard]:
             raise SparkEmbedError(f"cannot list {error.filename or given}: {error.strerror or error}") from error
     if inputs and not shards and not search.excluded_any:
         raise SparkEmbedError(
-            f"there are no data files in {', '.join(map(str, inputs))}; hidden files, markers and stores do not count"
+            f"there are no data files in {', '.join(map(str, inputs))}; "
+            "hidden files, markers and our own results do not count"
         )
+    _refuse_media(sorted(shards))
     return [shards[url] for url in sorted(shards)]
+
+
+def _refuse_media(urls: Sequence[str]) -> None:
+    """A reader would refuse these too, but only one in each run."""
+    if found := [match for match in map(_MEDIA.search, urls) if match]:
+        patterns = ",".join(sorted({f"*{match[0]}" for match in found}))
+        raise SparkEmbedError(
+            f"{found[0].string} is a binary file, not text, and the input has {len(found):,} such; "
+            f"leave them out with --exclude '{patterns}'"
+        )
 
 
 def is_excluded(url: str, patterns: Sequence[str]) -> bool:
@@ -106,7 +118,7 @@ class _Search:
         if real in above:  # a link back to a folder that is being read
             return
         entries = _entries(folder)
-        if MARKER in entries:
+        if files.STORE_MARKER in entries or files.RESULT_MARKER in entries:
             return
         _refuse_table(folder, list(entries))
         for name, info in entries.items():
@@ -216,5 +228,11 @@ def _local_shard(url: str) -> Shard:
 
 
 def _shard(url: str, info: dict[str, Any]) -> Shard:
-    stamp = next((info[key] for key in ("ETag", "etag", "mtime", "updated", "created") if info.get(key)), "")
+    stamp = next((info[key] for key in ("ETag", "etag", "mtime", "updated", "created") if info.get(key)), "none")
     return Shard(url, info["size"], str(stamp.timestamp() if hasattr(stamp, "timestamp") else stamp).strip('"'))
+
+
+def as_list(inputs: Any) -> list[Any]:
+    """Locations as strings, and DataFrames."""
+    given = inputs if isinstance(inputs, list | tuple) else [inputs]
+    return [os.fspath(each) if isinstance(each, os.PathLike) else each for each in given]

@@ -9,19 +9,11 @@ FNV_START, FNV_PRIME = np.uint32(2166136261), np.uint32(16777619)
 WORDS_PER_BLOCK = 1 << 13  # keeps the working arrays in cache
 
 
-def ngrams(word: str, shortest: int, longest: int) -> list[str]:
-    """The n-grams of `<word>`, by start and then by length. A bracket alone is none."""
-    marked = f"<{word}>"
-    return [
-        marked[start : start + length]
-        for start in range(len(marked))
-        for length in range(shortest, min(longest, len(marked) - start) + 1)
-        if length > 1 or 0 < start < len(marked) - 1
-    ]
-
-
 def ngram_buckets(words: pa.Array, shortest: int, longest: int, buckets: int) -> tuple[np.ndarray, np.ndarray]:
-    """(offsets, ids): `ids[offsets[i] : offsets[i + 1]]` are the buckets of `ngrams(words[i])`."""
+    """(offsets, ids): `ids[offsets[i] : offsets[i + 1]]` are the buckets of the n-grams of `<words[i]>`.
+
+    They come by start and then by length. A bracket alone is none.
+    """
     sizes, ids = [np.zeros(1, np.int64)], [np.empty(0, np.int32)]
     for start in range(0, len(words), WORDS_PER_BLOCK):
         per_word, hashes = _hashes(*_bracketed(words[start : start + WORDS_PER_BLOCK]), shortest, longest)

@@ -1,6 +1,7 @@
 """The one tokenizer, for training and for every later look-up."""
 
 import contextlib
+import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -26,6 +27,8 @@ _SEPARATORS = {
 # Typographic dashes and quotes, U+2010 to U+201F, cut pieces too: they are most of what is not ASCII in English.
 _PIECE = re.compile("[0-9A-Za-z\x80-\u200f\u2020-\U0010ffff]+")
 _LINE = re.compile(r"[^\r\n]+")
+# A hashtag is no comment, unless other words follow it. Snowball's lists use `|`.
+_COMMENT = re.compile(r"(^|(?<=\s))[#|]+( .*|\t.*|$)|^#\S+ +[^#\s].*", re.MULTILINE)
 # No character takes more than 33 bytes once normalised, so a shorter text cannot hold too long a token.
 _SAFE_LENGTH = MAX_TOKEN_BYTES // 33
 
@@ -123,11 +126,12 @@ def with_stop_word_files(settings: Settings) -> Settings:
     words: list[str] = []
     for given in settings.stop_words:
         if given.startswith("@") and len(given) > 1:
-            lines = [line for line in read_text(given[1:]).split("\n") if not line.startswith("# ")]
-            words += " ".join(lines).replace(",", " ").split()
+            words += _COMMENT.sub("", read_text(given[1:])).replace(",", " ").split()
+        elif given.lower().endswith((".txt", ".csv")) and os.path.isfile(given):
+            raise SparkEmbedError(f"--stop-words {given} names a file; write @{given} to read the words in it")
         else:
             words.append(given)
-    return msgspec.structs.replace(settings, stop_words=tuple(dict.fromkeys(words)))
+    return msgspec.structs.replace(settings, stop_words=tuple(sorted(set(words))))
 
 
 def _check_length(token: str) -> None:

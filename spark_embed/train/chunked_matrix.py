@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spark_embed.counts.cooccurrence import Ppmi
 from spark_embed.kernels.simd import aligned_rows
 from spark_embed.kernels.sparse import add_product, by_panel
 from spark_embed.store.arrays import read_part, write_parts
 from spark_embed.store.cells import TFIDF_COLUMNS, Cells, read_cells
+from spark_embed.vectors.weighting import Weighting
 
 CHUNK_ROWS = 4096
 
@@ -32,9 +32,9 @@ class ChunkedMatrix:
 
     folder: str
 
-    def write_chunks(self, kind: str, ppmi: Ppmi | None, numbered: tuple[int, str]) -> list[Chunk]:
-        """Lays out one part of the table."""
-        rows, columns, values = _read_matrix(kind, ppmi, numbered[1])
+    def write_chunks(self, weighting: Weighting | None, numbered: tuple[int, str]) -> list[Chunk]:
+        """Lays out one part of `cooccurrence`, or without a weighting of `tfidf`."""
+        rows, columns, values = _read_matrix(weighting, numbered[1])
         values = values.astype(np.float32, copy=False)
         chunks: list[Chunk] = []
 
@@ -92,9 +92,8 @@ class ChunkedMatrix:
         return cells, product
 
 
-def _read_matrix(kind: str, ppmi: Ppmi | None, url: str) -> Cells:
-    if kind == "tfidf":
-        documents, words, weights = read_cells(url, TFIDF_COLUMNS)
-        return Cells(np.cumsum(np.diff(documents, prepend=documents[:1]) != 0, dtype=np.int32), words, weights)
-    cells = read_cells(url)
-    return ppmi(cells) if ppmi else cells._replace(values=np.log1p(cells.values)) if kind == "log" else cells
+def _read_matrix(weighting: Weighting | None, url: str) -> Cells:
+    if weighting:
+        return weighting(read_cells(url))
+    documents, words, weights = read_cells(url, TFIDF_COLUMNS)
+    return Cells(np.cumsum(np.diff(documents, prepend=documents[:1]) != 0, dtype=np.int32), words, weights)

@@ -9,7 +9,7 @@ The model has word i's row at 2i and its context row at 2i + 1, so that blocks 2
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -73,7 +73,7 @@ class Glove(Trainer):
         first_rows = partial(_first_rows, self.vocabulary, settings, origin)
         return Checkpoint(
             workers=workers,
-            model=self.first_model(2 * words, settings.dim + EXTRAS, 2 << bits, first_rows),
+            model=self.first_model(2 * words, settings.dim + EXTRAS, 2 << bits, workers, first_rows),
             data=data,
             plan={"passes": passes, "cells": cells, "work": cells * passes, "steps_done": 0},
         )
@@ -88,19 +88,21 @@ class Glove(Trainer):
         work = _Round(model, checkpoint.data, self.settings, rate, steps, workers, threads, folder)
         outcomes = self.cluster.map_shares(work.train_workers, range(workers))
         written = {number: url for outcome in outcomes for number, url in outcome.blocks.items()}
-        loss = sum(outcome.cost for outcome in outcomes) / max(1, sum(outcome.cells for outcome in outcomes))
-        self.check_loss(loss, 1000, rate)
+        # A lone worker's round is whole passes, and each gets its own loss.
+        ends = range(first + min(len(steps), groups), steps.stop + 1, groups)
+        costs, cells = np.sum([outcome.costs for outcome in outcomes], axis=0).reshape(len(ends), -1, 2).sum(axis=1).T
+        losses = costs / np.maximum(cells, 1)
+        self.check_loss(losses.max(), 1000, rate)
         model = Matrix(model.rows, model.width, tuple(written[number] for number in range(2 * groups)))
-        passes = steps.stop / groups
-        return checkpoint.after_round(model, passes / plan["passes"], passes, loss, steps_done=steps.stop)
+        curve = [(end / groups, loss) for end, loss in zip(ends, losses, strict=True)]
+        return checkpoint.after_round(model, steps.stop / groups / plan["passes"], curve, steps_done=steps.stop)
 
     def vector_rows(self, checkpoint: Checkpoint) -> VectorRows:
         return partial(_vectors, checkpoint.model, self.setting("output") == "w+c")
 
 
 class _Outcome(NamedTuple):
-    cost: float
-    cells: int
+    costs: np.ndarray  # per step, the summed cost and the number of cells
     blocks: dict[int, str]
 
 
@@ -139,9 +141,8 @@ class _Round:
 
         order = ((group, group ^ step % groups) for step in self.steps for group in own)
         tiles = files.fetch_each(fetch, order, self.data)
-        results = [result for _ in self.steps for result in each(train, itertools.islice(tiles, len(own)))]
-        cost, cells = map(sum, zip(*results, strict=True))
-        return _Outcome(cost, cells, dict(zip(numbers, each(save, numbers), strict=True)))
+        costs = np.array([np.sum(list(each(train, itertools.islice(tiles, len(own)))), axis=0) for _ in self.steps])
+        return _Outcome(costs, dict(zip(numbers, each(save, numbers), strict=True)))
 
     def _load(self, number: int) -> tuple[np.ndarray, np.ndarray]:
         block, dim = self.model.block(number), self.settings.dim
@@ -176,14 +177,15 @@ def _first_rows(vocabulary: Vocabulary, settings: Settings, origin: Origin | Non
     rows[:, -1] = 0
     if origin:
         earlier = origin.ids_of(vocabulary)[ids // 2]
-        known = np.flatnonzero(earlier >= 0)
         if origin.model:
-            rows[known] = origin.model.take(2 * earlier[known] + ids[known] % 2)
+            origin.model.copy_rows(2 * earlier + ids % 2, rows)
         else:
+            known = np.flatnonzero(earlier >= 0)
             rows[known, : settings.dim] = origin.starting_rows(earlier[known]) / 2
     return rows
 
 
-def _vectors(model: Matrix, adds_contexts: bool, start: int, stop: int) -> np.ndarray:
-    rows = model.read(2 * start, 2 * stop)[:, :-EXTRAS]
-    return rows[::2] + rows[1::2] if adds_contexts else rows[::2]
+def _vectors(model: Matrix, adds_contexts: bool, ranges: Sequence[tuple[int, int]]) -> Iterator[np.ndarray]:
+    for start, stop in ranges:
+        rows = model.read(2 * start, 2 * stop)[:, :-EXTRAS]
+        yield rows[::2] + rows[1::2] if adds_contexts else rows[::2]

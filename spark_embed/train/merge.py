@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spark_embed.cluster.tasks import in_threads
 from spark_embed.kernels.merge import add_changes, weigh_directions
+from spark_embed.shares import in_threads
 from spark_embed.store.arrays import part_of_each, read_part
 from spark_embed.store.matrix import Matrix, write_block
 

@@ -94,15 +94,15 @@ class Layout:
 
     def first_rows(self, ids: np.ndarray) -> np.ndarray:
         words, dim = self.vocabulary.size, self.settings.dim
-        rows = np.zeros((len(ids), dim), np.float32)
-        first_input = np.searchsorted(ids, words)
-        fill_uniform(rows[first_input:], ids[first_input:], 1 / dim, stream(self.settings.seed))
+        rows = np.empty((len(ids), dim), np.float32)
+        fill_uniform(rows, ids, 1 / dim, stream(self.settings.seed))
+        rows[ids < words] = 0
         if self.origin:
             earlier = read_part(f"{self.data}/rows.arrow")["earlier_rows"][ids]
-            known = np.flatnonzero(earlier >= 0)
             if self.origin.model:
-                rows[known] = self.origin.model.take(earlier[known])
+                self.origin.model.copy_rows(earlier, rows)
             else:
+                known = np.flatnonzero(earlier >= 0)
                 starts = read_part(f"{self.data}/objective.arrow")["ngram_starts"]
                 pooled_rows = 1 + np.diff(starts)[ids[known] - words, None] if self.has_ngrams else 1
                 rows[known] = self.origin.starting_rows(earlier[known]) * pooled_rows

@@ -12,10 +12,10 @@ import msgspec
 import numpy as np
 
 from spark_embed import files
-from spark_embed.counts.corpus import grouped
 from spark_embed.counts.vocabulary import Vocabulary, tokenized_corpus
 from spark_embed.kernels.lines import gather_lines, line_spans, spans_around
 from spark_embed.kernels.random import stream
+from spark_embed.shares import grouped
 from spark_embed.steps import Job
 from spark_embed.store.arrays import part_of_each, write_parts
 from spark_embed.store.corpus import HeldSegment

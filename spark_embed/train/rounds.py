@@ -1,5 +1,6 @@
 """Runs any method: starts or resumes it, checkpoints each round, and writes its vectors."""
 
+import itertools
 from functools import partial
 
 import msgspec
@@ -9,11 +10,12 @@ from spark_embed import files
 from spark_embed.arrow import index_in
 from spark_embed.counts.vocabulary import Vocabulary
 from spark_embed.errors import SparkEmbedError
+from spark_embed.shares import even_ranges, streamed
 from spark_embed.steps import Job, Step
 from spark_embed.store import schemas
 from spark_embed.store.corpus import load_corpus
 from spark_embed.store.manifest import Artifact
-from spark_embed.store.matrix import Matrix, even_ranges
+from spark_embed.store.matrix import Matrix
 from spark_embed.store.store import Snapshot, Store
 from spark_embed.store.tables import write_part
 from spark_embed.store.vector_table import PART_VALUES, write_vector_part
@@ -46,9 +48,9 @@ def _train(kind: type[Trainer], job: Job) -> Artifact:
         _save(job, checkpoint, is_warm)
         for folder in before - _folders(checkpoint):
             files.remove(folder)
-        note = f"round {checkpoint.rounds_done}, loss {checkpoint.losses[-1][1]:.4f}"
+        note = f"round {checkpoint.rounds_done}, loss {checkpoint.loss:.4f}"
         job.stage.advance(checkpoint.progress, checkpoint.plan["work"], trainer.unit, note)
-    return _publish(trainer, checkpoint, _reference(job, origin), is_warm)
+    return _write_tables(trainer, checkpoint, _reference(job, origin), is_warm)
 
 
 def _folders(checkpoint: Checkpoint) -> set[str]:
@@ -98,16 +100,19 @@ def _reference(job: Job, origin: Origin | None) -> Origin | None:
     return _same_size(job, job.name.removeprefix("vectors/")) or origin
 
 
-def _publish(trainer: Trainer, checkpoint: Checkpoint, reference: Origin | None, is_warm: bool) -> Artifact:
+def _write_tables(trainer: Trainer, checkpoint: Checkpoint, reference: Origin | None, is_warm: bool) -> Artifact:
     job, vocabulary, dim = trainer.job, trainer.vocabulary, trainer.settings.dim
     rows = trainer.vector_rows(checkpoint)
     rotation = job.cluster.once(_rotation, rows, vocabulary, reference) if reference else None
     values = vocabulary.size * dim
     ranges = even_ranges(vocabulary.size, max(-(-values // PART_VALUES), 1 + (values > PART_VALUES // 8)))
-    job.cluster.map(partial(_write_vectors, job.folder, trainer.method, vocabulary, rows, rotation), enumerate(ranges))
+    numbered, tasks = list(enumerate(ranges)), min(checkpoint.workers, len(ranges))
+    write = partial(_write_vectors, job.folder, trainer.method, vocabulary, rows, rotation, trainer.threads(tasks))
+    job.cluster.map_shares(write, (numbered[task::tasks] for task in range(tasks)))
     tables, facts = trainer.write_other_tables(checkpoint, rotation)
-    epochs, losses = np.array(checkpoint.losses).T
-    write_part(f"{job.folder}/loss/{trainer.method}", 0, schemas.LOSS, np.arange(len(losses)) + 1, epochs, losses)
+    write_part(
+        f"{job.folder}/loss/{trainer.method}", 0, schemas.LOSS, *map(np.array, zip(*checkpoint.losses, strict=True))
+    )
     return job.artifact(
         [job.name, *tables, f"loss/{trainer.method}"],
         [*_model_folders(checkpoint.model)],
@@ -115,7 +120,7 @@ def _publish(trainer: Trainer, checkpoint: Checkpoint, reference: Origin | None,
         words=vocabulary.size,
         workers=checkpoint.workers,
         rounds=checkpoint.rounds_done,
-        loss=checkpoint.losses[-1][1],
+        loss=checkpoint.loss,
         warm=is_warm,
         model=checkpoint.model.relative_to(job.root),
         **facts,
@@ -128,7 +133,7 @@ def _rotation(rows: VectorRows, vocabulary: Vocabulary, reference: Origin) -> np
     ids = index_in(vocabulary.words()[:anchors], earlier.words)
     if not (ids >= 0).any():
         return None
-    new = rows(0, anchors)[ids >= 0]
+    new = next(rows([(0, anchors)]))[ids >= 0]
     new /= np.maximum(np.linalg.norm(new, axis=1, keepdims=True), 1e-30)
     left, _, right = np.linalg.svd(np.nan_to_num(new.T @ earlier.unit_rows(ids[ids >= 0])).astype(np.float64))
     return (left @ right).astype(np.float32)
@@ -140,8 +145,15 @@ def _write_vectors(
     vocabulary: Vocabulary,
     rows: VectorRows,
     rotation: np.ndarray | None,
-    numbered: tuple[int, tuple[int, int]],
-) -> None:
-    number, (start, stop) = numbered
-    known, vectors = vocabulary.read(), rotated(rows(start, stop), rotation)
-    write_vector_part(folder, method, number, start, known["words"][start:stop], known["counts"][start:stop], vectors)
+    threads: int,
+    shares: list[list[tuple[int, tuple[int, int]]]],
+) -> list[None]:
+    known, (numbers, ranges) = vocabulary.read(), zip(*itertools.chain(*shares), strict=True)
+
+    def write(part: tuple[int, tuple[int, int], np.ndarray]) -> None:
+        number, (start, stop), vectors = part
+        words, counts = known["words"][start:stop], known["counts"][start:stop]
+        write_vector_part(folder, method, number, start, words, counts, rotated(vectors, rotation))
+
+    list(streamed(write, zip(numbers, ranges, rows(ranges), strict=True), threads))
+    return [None] * len(shares)

@@ -9,8 +9,12 @@ SHORTEST_ROUND = 20_000
 FIRST_ROUND_TOKENS, FIRST_ROUND_SHARE = 4_000_000, 1 / 8  # of an epoch
 
 
-def round_ends(size: int, epochs: int, workers: int, threads: int, model_values: int, most: int | None) -> list[int]:
+def round_ends(
+    size: int, epochs: int, workers: int, threads: int, model_values: int, most: int | None, fewest: int = 3
+) -> list[int]:
     """Where each round ends in the `epochs * size` tokens. `most` limits the tokens per worker.
+
+    `fewest` is the method's number of rounds per epoch for two workers.
 
     The first round is for one worker alone: a random model grows its first structure by compounding, which a sum of
     changes cannot do.
@@ -21,7 +25,8 @@ def round_ends(size: int, epochs: int, workers: int, threads: int, model_values:
     if workers == 1:  # nothing to merge: a round is only a checkpoint
         return list(_even(0, total, most or max(4 * TOKENS_PER_WORKER * threads, balanced)))
     longest = min(
-        -(-size // _rounds_per_epoch(workers, size, epochs)), workers * (most or max(TOKENS_PER_WORKER, balanced))
+        -(-size // _rounds_per_epoch(workers, size, epochs, fewest)),
+        workers * (most or max(TOKENS_PER_WORKER, balanced)),
     )
     ends = [max(1, min(int(size * FIRST_ROUND_SHARE), most or FIRST_ROUND_TOKENS))]
     while ends[-1] < longest / 2:  # a young model changes fastest
@@ -29,9 +34,9 @@ def round_ends(size: int, epochs: int, workers: int, threads: int, model_values:
     return [*ends, *_even(ends[-1], total, longest)]
 
 
-def _rounds_per_epoch(workers: int, size: int, epochs: int) -> int:
+def _rounds_per_epoch(workers: int, size: int, epochs: int, fewest: int) -> int:
     """More workers see less of the round each, and so must meet more often. Many epochs make up for it."""
-    usual = 3 if workers == 2 else 6 if workers <= 4 else 12 if workers <= 16 else 16
+    usual = fewest if workers == 2 else 6 if workers <= 4 else 12 if workers <= 16 else 16 if workers <= 64 else 24
     if size > usual * workers * TOKENS_PER_WORKER:  # on a large corpus, moving the model is what takes the time
         usual = min(usual, 4)
     return max(2, min(usual, 5 * usual // epochs, size // SHORTEST_ROUND))

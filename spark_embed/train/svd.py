@@ -6,7 +6,7 @@ applied as that basis is read.
 """
 
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -15,20 +15,20 @@ import numpy as np
 
 from spark_embed import files
 from spark_embed.cluster.executors import check_memory
-from spark_embed.cluster.tasks import in_threads
-from spark_embed.counts.cooccurrence import Ppmi
 from spark_embed.counts.vocabulary import Vocabulary
 from spark_embed.errors import SparkEmbedError
 from spark_embed.kernels.random import fill_uniform, stream
 from spark_embed.kernels.simd import aligned_rows, padded_width
 from spark_embed.settings import Settings
+from spark_embed.shares import even_ranges, in_threads
 from spark_embed.store import schemas
 from spark_embed.store.arrays import part_of_each, read_part, write_parts
-from spark_embed.store.matrix import Matrix, even_ranges, write_block
+from spark_embed.store.matrix import Matrix, write_block
 from spark_embed.store.tables import parts, write_part
 from spark_embed.store.vector_table import PART_VALUES
 from spark_embed.train.chunked_matrix import ChunkedMatrix
 from spark_embed.train.trainer import Checkpoint, Origin, Trainer, VectorRows, rotated
+from spark_embed.vectors.weighting import Weighting
 
 MOST_ROUNDS = 100
 BLOCK_VALUES = 1 << 20
@@ -85,10 +85,10 @@ class Svd(Trainer):
         width = min(words, padded_width(settings.dim + max(16, settings.dim // 3)))
         threads = self.threads(workers)
         check_memory(self.cluster, "svd", 4 * words * width * (2 + threads), workers, "--dim or --max-vocab")
-        ppmi = Ppmi.of(self.job) if settings.svd_matrix == "ppmi" else None
+        weighting = None if settings.svd_matrix == "tfidf" else Weighting.of(self.job.made, settings.svd_matrix)
         sources = enumerate(parts(self.job.made.path(self.needs(settings)[0])))
         matrix = ChunkedMatrix(data)
-        written = self.cluster.map(partial(matrix.write_chunks, settings.svd_matrix, ppmi), sources)
+        written = self.cluster.map(partial(matrix.write_chunks, weighting), sources)
         chunks = [chunk for part in written for chunk in part]
         squares = sum(chunk.squares for chunk in chunks)
         if not squares:
@@ -97,7 +97,7 @@ class Svd(Trainer):
             )
         blocks = min(words, 2 * -(-words * width // (2 * BLOCK_VALUES)))
         model = self.first_model(
-            words, width, blocks, partial(_first_rows, self.vocabulary, width, settings.seed, origin)
+            words, width, blocks, workers, partial(_first_rows, self.vocabulary, width, settings.seed, origin)
         )
         _Basis(model, "basis").save(np.eye(width))
         matrix.write_index(chunks)
@@ -124,7 +124,7 @@ class Svd(Trainer):
         rounds, loss = checkpoint.rounds_done + 1, max(0, 1 - (values**2).sum() / plan["squares"])
         if change < self.settings.svd_tolerance or rounds == MOST_ROUNDS:
             _Basis(model, "singular").save(basis.mixing() @ np.pad(mixing, ((0, 0), (0, dim)))[:, :dim])
-            return checkpoint.after_round(model, 1, rounds, loss, values=values.tolist())
+            return checkpoint.after_round(model, 1, [(rounds, loss)], values=values.tolist())
         following = Matrix(model.rows, len(overlap), blocks)
         _Basis(following, "basis").save(mixing @ _whitening(mixing.T @ next_overlap @ mixing, floor=1e-13, drop=False))
         # Half the smallest value found: the unwanted directions then shrink fastest.
@@ -134,7 +134,7 @@ class Svd(Trainer):
             else -ROUNDING * squares[0]
         )
         plan = {"values": values.tolist(), "shift": float(shift)}
-        return checkpoint.after_round(following, rounds / max(6, rounds + 1), rounds, loss, **plan)
+        return checkpoint.after_round(following, rounds / max(6, rounds + 1), [(rounds, loss)], **plan)
 
     def vector_rows(self, checkpoint: Checkpoint) -> VectorRows:
         singular, exponent = _Basis(checkpoint.model, "singular"), self.settings.svd_exponent
@@ -201,19 +201,26 @@ def _first_rows(vocabulary: Vocabulary, width: int, seed: int, origin: Origin | 
     if origin and origin.model and origin.model.width <= width:
         earlier, mixing = origin.ids_of(vocabulary)[ids], _Basis(origin.model, "basis").mixing()
         rows *= 1e-3  # keeps the basis whole if words have gone
-        rows[earlier >= 0, : mixing.shape[1]] += origin.model.take(earlier[earlier >= 0]) @ mixing
+        origin.model.copy_rows(earlier, before := np.zeros((len(ids), origin.model.width), np.float32))
+        for start in range(0, len(ids), step := BLOCK_VALUES // width):
+            rows[start : start + step, : mixing.shape[1]] += before[start : start + step] @ mixing
     return rows
 
 
-def _scaled_rows(basis: _Basis, scales: np.ndarray, start: int, stop: int) -> np.ndarray:
-    return basis.rows(start, stop) * scales
+def _scaled_rows(basis: _Basis, scales: np.ndarray, ranges: Sequence[tuple[int, int]]) -> Iterator[np.ndarray]:
+    return (basis.rows(*each) * scales for each in ranges)
 
 
-def _projected_rows(basis: _Basis, matrix: ChunkedMatrix, scales: np.ndarray, start: int, stop: int) -> np.ndarray:
+def _projected_rows(
+    basis: _Basis, matrix: ChunkedMatrix, scales: np.ndarray, ranges: Sequence[tuple[int, int]]
+) -> Iterator[np.ndarray]:
     """Rows of A V, scaled. A V is U S."""
-    return matrix.product_rows(basis.aligned(), start, stop)[:, : len(scales)] * scales
+    dense = basis.aligned()
+    return (matrix.product_rows(dense, *each)[:, : len(scales)] * scales for each in ranges)
 
 
 def _write_projection(folder: str, rows: VectorRows, rotation: np.ndarray | None, numbered: tuple[int, Any]) -> None:
     number, (start, stop) = numbered
-    write_part(folder, number, schemas.PROJECTION, np.arange(start, stop), rotated(rows(start, stop), rotation))
+    write_part(
+        folder, number, schemas.PROJECTION, np.arange(start, stop), rotated(next(rows([(start, stop)])), rotation)
+    )

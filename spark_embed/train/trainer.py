@@ -1,7 +1,7 @@
 """What a method must provide. `rounds.py` runs it, checkpoints it and publishes its vectors."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar
@@ -13,13 +13,15 @@ from spark_embed.arrow import index_in
 from spark_embed.counts.vocabulary import Vocabulary
 from spark_embed.errors import SparkEmbedError
 from spark_embed.settings import Settings
+from spark_embed.shares import even_ranges
 from spark_embed.steps import Job
 from spark_embed.store.matrix import Matrix, write_block
 from spark_embed.store.store import Snapshot
 from spark_embed.vectors.word_vectors import WordVectors
 
-# The vectors of the words from `start` to `stop`. It runs in tasks.
-VectorRows = Callable[[int, int], np.ndarray]
+# The vectors of each range (start, stop) of words. It runs in a worker's task, and may load as much as a round does.
+VectorRows = Callable[[Sequence[tuple[int, int]]], Iterator[np.ndarray]]
+Fill = Callable[[np.ndarray], np.ndarray]
 
 
 class Checkpoint(msgspec.Struct, frozen=True, kw_only=True):
@@ -31,12 +33,20 @@ class Checkpoint(msgspec.Struct, frozen=True, kw_only=True):
     plan: dict[str, Any]  # the method's own
     rounds_done: int = 0
     progress: float = 0.0  # 1 when training is over
-    losses: tuple[tuple[float, float], ...] = ()  # (epoch, loss) per round
+    losses: tuple[tuple[int, float, float], ...] = ()  # (round, epoch, loss)
 
-    def after_round(self, model: Matrix, progress: float, epoch: float, loss: float, **plan: Any) -> "Checkpoint":
-        losses = (*self.losses, (float(epoch), float(loss)))
+    @property
+    def loss(self) -> float:
+        return self.losses[-1][2]
+
+    def after_round(
+        self, model: Matrix, progress: float, losses: Sequence[tuple[float, float]], **plan: Any
+    ) -> "Checkpoint":
+        """`losses` are (epoch, loss) at the round's end, and along the way if it is long."""
+        number = self.rounds_done + 1
+        curve = (*self.losses, *((number, float(epoch), float(loss)) for epoch, loss in losses))
         return msgspec.structs.replace(
-            self, model=model, plan=self.plan | plan, rounds_done=len(losses), progress=progress, losses=losses
+            self, model=model, plan=self.plan | plan, rounds_done=number, progress=progress, losses=curve
         )
 
 
@@ -106,10 +116,11 @@ class Trainer(ABC):
     def threads(self, workers: int) -> int:
         return self.job.options.threads or self.cluster.threads_per_worker(workers)
 
-    def first_model(self, rows: int, width: int, blocks: int, fill: Callable[[np.ndarray], np.ndarray]) -> Matrix:
-        """A matrix whose rows `fill` makes from their ids."""
+    def first_model(self, rows: int, width: int, blocks: int, workers: int, fill: Fill) -> Matrix:
+        """A matrix whose rows `fill` makes from their ids: in one call per worker, since it may read a whole model."""
         write = partial(_write_first_blocks, self.job.scratch("round-0"), rows, blocks, fill)
-        return Matrix(rows, width, tuple(self.cluster.map_shares(write, range(blocks))))
+        shares = self.cluster.map_shares(write, even_ranges(blocks, min(max(workers, 2), blocks)))
+        return Matrix(rows, width, tuple(url for share in shares for url in share))
 
     def check_loss(self, loss: float, limit: float, rate: float) -> None:
         if not loss < limit:
@@ -121,6 +132,11 @@ def rotated(vectors: np.ndarray, rotation: np.ndarray | None) -> np.ndarray:
 
 
 def _write_first_blocks(
-    folder: str, rows: int, blocks: int, fill: Callable[[np.ndarray], np.ndarray], numbers: list[int]
-) -> list[str]:
-    return [write_block(folder, number, fill(np.arange(number, rows, blocks))) for number in numbers]
+    folder: str, rows: int, blocks: int, fill: Fill, shares: list[tuple[int, int]]
+) -> list[list[str]]:
+    def write(numbers: range) -> list[str]:
+        ids = [np.arange(number, rows, blocks) for number in numbers]
+        filled = np.split(fill(np.concatenate(ids)), np.cumsum(list(map(len, ids)))[:-1])
+        return list(map(partial(write_block, folder), numbers, filled))
+
+    return [write(range(*share)) for share in shares]

@@ -1,7 +1,7 @@
 """Skip-gram, CBOW and fastText: one plan, with workers whose changes are merged after each round."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any, ClassVar
 
@@ -15,11 +15,12 @@ from spark_embed.errors import SparkEmbedError
 from spark_embed.kernels.simd import padded_width
 from spark_embed.kernels.word2vec import pooled_inputs
 from spark_embed.settings import Settings
+from spark_embed.shares import even_ranges
 from spark_embed.store import schemas
 from spark_embed.store.arrays import read_part, write_parts
-from spark_embed.store.matrix import Matrix, even_ranges
+from spark_embed.store.matrix import Matrix
 from spark_embed.store.tables import write_part
-from spark_embed.store.vector_table import PART_VALUES
+from spark_embed.store.vector_table import NGRAMS_PER_GROUP, PART_VALUES
 from spark_embed.train.merge import Merge
 from spark_embed.train.objective import Layout
 from spark_embed.train.packing import Packed, Replay, pack
@@ -30,12 +31,11 @@ from spark_embed.train.worker import Round
 BLOCK_VALUES = 1 << 22
 # Without --epochs, a small corpus is read often enough to make this many tokens.
 SMALL_CORPUS_TOKENS, USUAL_EPOCHS, MOST_EPOCHS = 20_000_000, 5, 20
-NGRAMS_PER_GROUP = 2048  # a query for an unknown word reads a few small row groups
 REFRESH_EPOCHS = 0.6  # of the usual number, unless more than that share of the text is new
-SMALLEST_REFRESH = 0.01  # of the corpus
+SMALLEST_REFRESH, FEWEST_REPLAYED = 0.01, 20_000  # of the corpus, and in tokens
 
 
-class SkipGram(Trainer):
+class Word2Vec(Trainer):
     uses: ClassVar[Sequence[str]] = (
         "dim",
         "window",
@@ -50,6 +50,7 @@ class SkipGram(Trainer):
     when_unset: ClassVar[dict[str, Any]] = {"window": 5, "rate": 0.05, "output": "w+c"}
     unit = "words"
     is_pooled = has_ngrams = False
+    fewest_rounds = 3  # per epoch, if there are several workers
 
     @staticmethod
     def needs(settings: Settings) -> Sequence[str]:
@@ -70,9 +71,10 @@ class SkipGram(Trainer):
                 "no line holds two words of the vocabulary, so no word has a context; "
                 "give running text rather than one word per line, or lower --min-count"
             )
-        ends = round_ends(packed.size, passes, workers, self.threads(workers), values, self.job.options.round_tokens)
+        most, threads = self.job.options.round_tokens, self.threads(workers)
+        ends = round_ends(packed.size, passes, workers, threads, values, most, self.fewest_rounds)
         plan = {"packed": packed, "ends": ends, "epochs": epochs, "work": (packed.size - packed.lines) * passes}
-        model = self.first_model(rows, settings.dim, blocks, layout.first_rows)
+        model = self.first_model(rows, settings.dim, blocks, workers, layout.first_rows)
         return Checkpoint(workers=workers, model=model, data=data, plan=msgspec.to_builtins(plan))
 
     def _check_memory(self, rows: int, workers: int, blocks: int) -> None:
@@ -88,7 +90,8 @@ class SkipGram(Trainer):
         """The new text is read several times, among old text that differs from one time to the next."""
         new, old = origin.new_share, 1 - origin.new_share
         epochs = math.ceil(epochs * max(REFRESH_EPOCHS, new))
-        old_copies = epochs * min(1, max(self.settings.replay * new, SMALLEST_REFRESH) / max(old, 1e-9))
+        replayed = max(self.settings.replay * new, SMALLEST_REFRESH, FEWEST_REPLAYED / self.vocabulary.tokens)
+        old_copies = epochs * min(1, replayed / max(old, 1e-9))
         # Copies are packed, so the more text there is, the more of them are passes over one packing instead.
         passes = min(epochs, math.ceil(old_copies * old + epochs * new))
         is_new_word, reach = partial(_is_new_word, origin, self.vocabulary), 2 * self.setting("window")
@@ -114,9 +117,9 @@ class SkipGram(Trainer):
         )
         outcomes = self.cluster.map_shares(work.train_workers, range(workers))
         untrained = (1 + settings.negatives) * math.log(2)
-        predictions = sum(outcome.predictions for outcome in outcomes)
-        loss = sum(outcome.loss for outcome in outcomes) / predictions if predictions else untrained
-        self.check_loss(loss, 3 * untrained, work.first_rate)
+        sums, predictions = np.sum([outcome.losses for outcome in outcomes], axis=0).T
+        losses = np.divide(sums, predictions, out=np.full(len(sums), untrained), where=predictions > 0)
+        self.check_loss(losses.max(), 3 * untrained, work.first_rate)
         blocks = outcomes[0].files
         if workers > 1:
             changes = [outcome.files[0] for outcome in outcomes]
@@ -126,25 +129,29 @@ class SkipGram(Trainer):
             )
             blocks = tuple(self.cluster.map_shares(merge.blocks, range(len(model.blocks))))
             files.remove(work.folder)
-        progress = stop / work.total
-        return checkpoint.after_round(
-            Matrix(model.rows, model.width, blocks), progress, progress * plan["epochs"], loss
-        )
+        epochs = np.linspace(start, stop, len(losses) + 1)[1:] * plan["epochs"] / work.total
+        curve = list(zip(epochs, losses, strict=True))
+        return checkpoint.after_round(Matrix(model.rows, model.width, blocks), stop / work.total, curve)
 
     def vector_rows(self, checkpoint: Checkpoint) -> VectorRows:
         adds_contexts = self.setting("output") == "w+c"
         return partial(_vectors, checkpoint.model, checkpoint.data, self.vocabulary.size, adds_contexts)
 
 
-class Cbow(SkipGram):
-    when_unset = SkipGram.when_unset | {"rate": 0.075}
+class SkipGram(Word2Vec):
+    pass
+
+
+class Cbow(Word2Vec):
+    when_unset = Word2Vec.when_unset | {"rate": 0.1}
+    fewest_rounds = 6
     is_pooled = True
 
 
-class FastText(SkipGram):
-    uses = (*SkipGram.uses, "min_ngram", "max_ngram", "buckets")
+class FastText(Word2Vec):
+    uses = (*Word2Vec.uses, "min_ngram", "max_ngram", "buckets")
     # An unknown word has no context row, so known words go without theirs.
-    when_unset = SkipGram.when_unset | {"output": "w"}
+    when_unset = Word2Vec.when_unset | {"output": "w"}
     has_ngrams = True
 
     def write_other_tables(
@@ -162,15 +169,17 @@ def _is_new_word(origin: Origin, vocabulary: Vocabulary) -> np.ndarray:
     return origin.ids_of(vocabulary) < 0
 
 
-def _vectors(model: Matrix, data: str, words: int, adds_contexts: bool, start: int, stop: int) -> np.ndarray:
+def _vectors(
+    model: Matrix, data: str, words: int, adds_contexts: bool, ranges: Sequence[tuple[int, int]]
+) -> Iterator[np.ndarray]:
     tables = read_part(f"{data}/objective.arrow")
-    if len(tables["ngram_starts"]):
-        vectors = pooled_inputs(
-            model.read(), tables["ngram_starts"], tables["ngram_rows"], words, np.arange(start, stop)
-        )
-    else:
-        vectors = model.read(words + start, words + stop)
-    return vectors + model.read(start, stop) if adds_contexts else vectors
+    whole = model.read() if len(tables["ngram_starts"]) else None
+    for start, stop in ranges:
+        if whole is None:
+            vectors = model.read(words + start, words + stop)
+        else:
+            vectors = pooled_inputs(whole, tables["ngram_starts"], tables["ngram_rows"], words, np.arange(start, stop))
+        yield vectors + model.read(start, stop) if adds_contexts else vectors
 
 
 def _write_ngrams(

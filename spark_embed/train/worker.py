@@ -1,29 +1,30 @@
 """What a word2vec worker does in a round."""
 
+import math
 import uuid
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from spark_embed.cluster.tasks import in_threads
 from spark_embed.kernels.merge import take_changes
 from spark_embed.kernels.random import draw_from_alias, stream
 from spark_embed.kernels.simd import aligned_rows
 from spark_embed.kernels.word2vec import Objective, pooled_inputs, train
+from spark_embed.shares import even_ranges, in_threads
 from spark_embed.store.arrays import read_part, write_parts
-from spark_embed.store.matrix import Matrix, even_ranges, write_block
+from spark_embed.store.matrix import Matrix, write_block
 from spark_embed.train.merge import Curvature
 from spark_embed.train.packing import Packed
 
 TOKENS_PER_READ = 1 << 20
 FINAL_RATE_SHARE = 1e-4
+FEWEST_LOSS_POINTS = 10
 SAMPLES, SAMPLED_TOKENS = 4096, 100_000
 
 
 class Outcome(NamedTuple):
-    loss: float
-    predictions: int
+    losses: np.ndarray  # for each of the round's stretches, the summed loss and the number of predictions
     files: tuple[str, ...]  # a lone worker's new blocks, or else one file of changes
     curvatures: str | None = None  # a file with a part each for output and input rows
 
@@ -45,6 +46,11 @@ class Round:
     threads: int
     folder: str
 
+    @property
+    def stretches(self) -> int:
+        """Into how many points of the loss curve the round is cut."""
+        return math.ceil(FEWEST_LOSS_POINTS * (self.stop - self.start) / self.total) if self.workers == 1 else 1
+
     def rate(self, share_of_round: float) -> float:
         """The rate falls once, over the whole run. Every worker follows the round's stretch of that line."""
         done = (self.start + share_of_round * (self.stop - self.start)) / self.total
@@ -60,7 +66,7 @@ class Round:
             urls = in_threads(
                 lambda b: write_block(self.folder, b, model[b::blocks, :width]), range(blocks), self.threads
             )
-            return [Outcome(*losses, tuple(urls))]
+            return [Outcome(losses, tuple(urls))]
         bases = list(self.model.each_block())
         for number, base in enumerate(bases):
             model[number::blocks, :width] = base
@@ -72,16 +78,15 @@ class Round:
                 write_parts(curvatures, map(Curvature._asdict, self._curvatures(model, objective)))
             changes = (take_changes(model, base, number, blocks, updates) for number, base in enumerate(bases))
             write_parts(url, (dict(zip(("places", "scores", "changes"), part, strict=True)) for part in changes))
-            outcomes.append(Outcome(*losses, (url,), curvatures))
+            outcomes.append(Outcome(losses, (url,), curvatures))
         return outcomes
 
-    def _train_share(
-        self, worker: int, model: np.ndarray, objective: Objective, updates: np.ndarray
-    ) -> tuple[float, int]:
+    def _train_share(self, worker: int, model: np.ndarray, objective: Objective, updates: np.ndarray) -> np.ndarray:
         first, last = even_ranges(self.stop - self.start, self.workers)[worker]
         size = last - first
         # Threads take small pieces in turn, so that they finish together.
-        pieces = max(-(-size // TOKENS_PER_READ), 1 if self.threads == 1 else min(16 * self.threads, size // 4096))
+        pieces = max(size / TOKENS_PER_READ, 1 if self.threads == 1 else min(16 * self.threads, size // 4096))
+        pieces = math.ceil(max(pieces, 1) / self.stretches) * self.stretches
 
         def train_piece(piece: tuple[int, int]) -> tuple[float, int]:
             at = self.start + first + piece[0]
@@ -89,8 +94,8 @@ class Round:
             rates = (self.rate(end / max(size, 1)) for end in piece)
             return train(model, tokens, objective, *rates, stream(self.seed, at), updates)
 
-        results = in_threads(train_piece, even_ranges(size, max(pieces, 1)), self.threads)
-        return sum(loss for loss, _ in results), sum(predictions for _, predictions in results)
+        results = in_threads(train_piece, even_ranges(size, pieces), self.threads)
+        return np.reshape(results, (self.stretches, -1, 2)).sum(axis=1)
 
     def _curvatures(self, model: np.ndarray, objective: Objective) -> tuple[Curvature, Curvature]:
         """From vectors drawn as often as they stand on either side of a score."""

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spark_embed.arrow import positions, strings, take, to_numpy
+from spark_embed.arrow import index_in, strings, take, to_numpy
 from spark_embed.errors import SparkEmbedError
 from spark_embed.store.cells import TFIDF_COLUMNS, scan_cells
-from spark_embed.vectors.space import Vocabulary, inverse, top
+from spark_embed.vectors.space import WordList, inverse, top
 from spark_embed.vectors.sparse import count_table, vocabulary_of
 from spark_embed.vectors.word_vectors import Source, snapshot_of
 
@@ -27,7 +27,7 @@ class Documents:
         self._snapshot = snapshot = snapshot_of(store)
         self._tfidf = count_table(snapshot, "tfidf")
         count_table(snapshot, "documents")
-        self._vocabulary = Vocabulary(*vocabulary_of(snapshot))
+        self._vocabulary = WordList(*vocabulary_of(snapshot))
         table = snapshot.read("documents", ["doc_id", "source"])
         self._ids, self._sources = to_numpy(table["doc_id"]), strings(table["source"])
 
@@ -49,7 +49,7 @@ class Documents:
 
     def _place(self, name: str) -> int:
         # Sources hold absolute paths, and a user types `notes.txt:7`.
-        places = positions(strings([name, os.path.abspath(name)]), self._sources)
+        places = index_in(strings([name, os.path.abspath(name)]), self._sources)
         if re.fullmatch(r"-?[0-9]{1,19}", name):
             places = np.append(places, np.flatnonzero(self._ids == int(name)))
         if not (places >= 0).any():

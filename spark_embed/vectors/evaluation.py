@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow.compute as pc
 
-from spark_embed.arrow import positions, strings
+from spark_embed.arrow import index_in, strings
 from spark_embed.errors import SparkEmbedError
 from spark_embed.vectors.evaluation_sets import Analogies, Locations, Pairs, read_sets
 from spark_embed.vectors.space import WordSpace
@@ -67,9 +67,9 @@ def _ids(vectors: WordSpace, rows: Sequence[Sequence[str]]) -> np.ndarray:
     places: dict[str, int] = {}
     which = np.array([places.setdefault(word, len(places)) for row in rows for word in row])
     words = list(places)
-    ids = positions(pc.utf8_lower(strings(words)), vectors.lower_words)
+    ids = index_in(pc.utf8_lower(strings(words)), vectors.lower_words)
     retries = [(place, form) for place in np.flatnonzero(ids < 0) for form in vectors.spellings(words[place])]
-    found = positions(pc.utf8_lower(strings(form for _, form in retries)), vectors.lower_words)
+    found = index_in(pc.utf8_lower(strings(form for _, form in retries)), vectors.lower_words)
     for (place, _), form_id in zip(retries, found, strict=True):
         if ids[place] < 0:
             ids[place] = form_id
@@ -108,7 +108,7 @@ def _answers(vectors: WordSpace, questions: np.ndarray, limit: int) -> np.ndarra
     if len(words) > 3 and len(words) * min(limit, len(vectors)) > COSINES_PER_BATCH:
         return np.concatenate([_answers(vectors, half, limit) for half in np.array_split(questions, 2)])
     candidates = vectors.lower_words[:limit]
-    commonest = positions(candidates, candidates)
+    commonest = index_in(candidates, candidates)
     cosines = vectors.cosines(words, limit)
     # No casing of a given word may be the answer, so each scores -inf in that word's row.
     casings = np.flatnonzero(np.isin(commonest, words))

@@ -6,10 +6,12 @@ import numpy as np
 
 from spark_embed.arrow import to_numpy
 from spark_embed.errors import SparkEmbedError
+from spark_embed.store.cells import Cells
 from spark_embed.store.store import Snapshot
 from spark_embed.store.tables import matrix_of, open_part, parts
-from spark_embed.vectors.space import Vocabulary
+from spark_embed.vectors.space import WordList
 from spark_embed.vectors.sparse import vocabulary_of
+from spark_embed.vectors.weighting import Weighting
 from spark_embed.vectors.word_vectors import Source, snapshot_of
 
 PROJECTION = "projection/svd"
@@ -26,12 +28,15 @@ def fold_in_word(store: Source, context_counts: Mapping[str, float]) -> np.ndarr
     contexts, counts = list(context_counts), np.array(list(context_counts.values()), float)
     if len(wrong := np.flatnonzero(~(np.isfinite(counts) & (counts >= 0)))):
         raise SparkEmbedError(f"the count of {contexts[wrong[0]]!r} is {counts[wrong[0]]}; give a finite one from 0 up")
-    vocabulary = Vocabulary(*vocabulary_of(snapshot))
+    vocabulary = WordList(*vocabulary_of(snapshot))
     ids = vocabulary.ids(contexts)
     for place in np.flatnonzero(ids < 0):
         ids[place] = -1 if (found := vocabulary.find(contexts[place])) is None else found
     row = np.bincount(ids[ids >= 0], counts[ids >= 0], len(vocabulary))
-    return _projected(snapshot, _ppmi(snapshot, row) if kind == "ppmi" else np.log1p(row) if kind == "log" else row)
+    columns = np.flatnonzero(row).astype(np.int32)
+    _, columns, values = Weighting.of(snapshot, kind)(Cells(np.zeros_like(columns), columns, row[columns]))
+    # A word that was never a context has an infinite PMI, and an empty column.
+    return _projected(snapshot, np.bincount(columns, np.where(np.isfinite(values), values, 0), len(row)))
 
 
 def fold_in_document(store: Source, text: str) -> np.ndarray | None:
@@ -41,7 +46,7 @@ def fold_in_document(store: Source, text: str) -> np.ndarray | None:
         raise SparkEmbedError(
             f"the SVD in {snapshot.root} has words for rows; use fold_in_word, or train with --svd-matrix tfidf"
         )
-    ids = Vocabulary(*vocabulary_of(snapshot)).ids(snapshot.tokenizer(text))
+    ids = WordList(*vocabulary_of(snapshot)).ids(snapshot.tokenizer(text))
     idf = to_numpy(snapshot.read("vocabulary", ["idf"])["idf"])
     return _projected(snapshot, np.log10(np.bincount(ids[ids >= 0], minlength=len(idf)) + 1) * idf)
 
@@ -50,17 +55,6 @@ def _matrix_kind(snapshot: Snapshot) -> str:
     if PROJECTION not in snapshot.tables:
         raise SparkEmbedError(f"{snapshot.root} has no SVD; add one with `spark-embed train STORE --method svd`")
     return snapshot.settings.svd_matrix
-
-
-def _ppmi(snapshot: Snapshot, row: np.ndarray) -> np.ndarray:
-    from spark_embed.counts.cooccurrence import Ppmi
-    from spark_embed.store.cells import Cells
-
-    settings, columns = snapshot.settings, np.flatnonzero(row).astype(np.int32)
-    ppmi = Ppmi(f"{snapshot.folder('cooccurrence')}/context_totals.arrow", settings.ppmi_smoothing, settings.ppmi_shift)
-    _, columns, values = ppmi(Cells(np.zeros_like(columns), columns, row[columns]))
-    # A word that was never a context has an infinite PMI, and an empty column.
-    return np.bincount(columns, np.where(np.isfinite(values), values, 0), len(row))
 
 
 def _projected(snapshot: Snapshot, row: np.ndarray) -> np.ndarray | None:

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spark_embed.arrow import Words, positions, strings, take, to_numpy, true_at
+from spark_embed.arrow import Words, index_in, strings, take, to_numpy, true_at
 from spark_embed.errors import SparkEmbedError
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ def inverse(norms: np.ndarray) -> np.ndarray:
     return np.divide(1, norms, out=np.zeros_like(norms), where=norms > 0)
 
 
-class Vocabulary:
+class WordList:
     """Words by id, and the way from what a user types to one of them."""
 
     def __init__(self, words: Words, counts: np.ndarray | None = None, tokenizer: "Tokenizer | None" = None) -> None:
@@ -60,7 +60,7 @@ class Vocabulary:
 
     def ids(self, words: Words) -> np.ndarray:
         """The id of each word, exactly as it is spelled; -1 for an unknown one."""
-        return positions(strings(words), self.words)
+        return index_in(strings(words), self.words).astype(np.int64)
 
     def words_at(self, ids: np.ndarray) -> list[str]:
         return take(self.words, ids).to_pylist()
@@ -74,7 +74,7 @@ class Vocabulary:
         forms = strings(self.spellings(word))
         ids = self.ids(forms)
         if not (ids >= 0).any() and self.tokenizer is None:
-            ids = positions(pc.utf8_lower(forms), self.lower_words)
+            ids = index_in(pc.utf8_lower(forms), self.lower_words)
         return next((int(found) for found in ids if found >= 0), None)
 
     def require(self, word: str) -> int:
@@ -105,7 +105,7 @@ class Vocabulary:
         return [near[place] for place in top(likeness, k) if likeness[place] >= 0.7]
 
 
-class WordSpace(Vocabulary, ABC):
+class WordSpace(WordList, ABC):
     """Words with a cosine between any two."""
 
     @abstractmethod

@@ -27,7 +27,7 @@ def representation(store: Source, method: str | None = None) -> WordSpace:
 
 
 def vocabulary_of(snapshot: Snapshot) -> tuple[Any, ...]:
-    """The arguments that make a `Vocabulary` of the corpus's words."""
+    """The arguments that make a `WordList` of the corpus's words."""
     table = snapshot.read("vocabulary", ["word", "count"])
     return table["word"], to_numpy(table["count"]), snapshot.tokenizer
 

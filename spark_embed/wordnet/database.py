@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from spark_embed.errors import SparkEmbedError
-from spark_embed.vectors.space import Vocabulary
+from spark_embed.vectors.space import WordList
 from spark_embed.vectors.word_vectors import Source, WordVectors, snapshot_of
 from spark_embed.wordnet.reader import PARTS_OF_SPEECH, open_database
 
@@ -79,7 +79,7 @@ class WordNet:
         return max(paths, key=lambda path: path.similarity, default=None)
 
     def unknown(self, word: str, pos: str | None = None) -> SparkEmbedError:
-        near = Vocabulary(self.reader.all_lemma_names(_letter(pos))).near_spellings(_key(word))
+        near = WordList(self.reader.all_lemma_names(_letter(pos))).near_spellings(_key(word))
         remedy = f"did you mean {' or '.join(map(repr, near))}?" if near else "check its spelling"
         return SparkEmbedError(f"WordNet has no {pos or 'word'} {word!r}; {remedy}")
 
@@ -98,7 +98,7 @@ class WordNet:
         snapshot = snapshot_of(store)
         if "vocabulary" in snapshot.tables:
             table = snapshot.read("vocabulary", ["word", "count"])
-            vocabulary = Vocabulary(table["word"], np.asarray(table["count"]))
+            vocabulary = WordList(table["word"], np.asarray(table["count"]))
         else:
             vocabulary = WordVectors.of(snapshot)
         found: list[Missing] = []

@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow.compute as pc
 from scipy import sparse
 
-from spark_embed.arrow import positions, strings
+from spark_embed.arrow import index_in, strings
 from spark_embed.errors import SparkEmbedError
 from spark_embed.text.decoding import read_text
-from spark_embed.vectors.space import Vocabulary
+from spark_embed.vectors.space import WordList
 
 if TYPE_CHECKING:
     from spark_embed.wordnet.database import WordNet
@@ -76,12 +76,12 @@ def read_synonyms(url: str) -> list[list[str]]:
 class Thesaurus:
     """Groups of synonyms among a vocabulary's words. A word stands for its commonest casing there."""
 
-    def __init__(self, vocabulary: Vocabulary, synonyms: Synonyms) -> None:
+    def __init__(self, vocabulary: WordList, synonyms: Synonyms) -> None:
         groups = synonym_groups(synonyms)
         words = [word for group in groups for word in group]
-        ids = positions(pc.utf8_lower(strings(words)), vocabulary.lower_words)
+        ids = index_in(pc.utf8_lower(strings(words)), vocabulary.lower_words)
         joined = pc.utf8_lower(strings("_".join(word.split()) for word in words))
-        ids = np.where(ids >= 0, ids, positions(joined, vocabulary.lower_words))
+        ids = np.where(ids >= 0, ids, index_in(joined, vocabulary.lower_words))
         known = ids >= 0
         owners = np.repeat(np.arange(len(groups)), list(map(len, groups)))
         self.members = sparse.csr_array((known[known], (owners[known], ids[known])), (len(groups), len(vocabulary)))

@@ -35,3 +35,8 @@ def train(spark, lines, tmp_path_factory):
 def store(train):
     settings = {"dim": 6, "epochs": 2, "sample": 0, "buckets": 100_000, "svd_tolerance": 1e-5}
     return train(method="sgns,fasttext,svd", phrases=True, phrase_threshold=0.9, **settings)
+
+
+@pytest.fixture(scope="session")
+def store_without_phrases(train):
+    return train(method="fasttext", dim=6, epochs=2, sample=0, buckets=100_000)

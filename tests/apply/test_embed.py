@@ -144,3 +144,27 @@ def test_paragraphs_of_a_file_saved_on_windows(spark, store, tmp_path):
     table = pq.read_table(tmp_path / "out")
     assert table["place"].to_pylist() == [1, 4]
     assert_same(table["vector"].to_pylist(), [slow_vector(store, ["cat", "dog"]), slow_vector(store, ["red"])])
+
+
+def test_the_store_alone_knows_how_to_tokenize(spark, train):
+    store = train(dim=4, epochs=1, tokenizer="whitespace", keep_case=True, stop_words="dog")
+    frame = spark.createDataFrame([("York york cat, dog",)], "text string")
+    assert spark_embed.embed(frame, store.root).first().vector == WordVectors.of(store).vector("York").tolist()
+
+
+@given(st.lists(TEXTS, max_size=4), st.sampled_from(WEIGHTINGS))
+def test_remembered_words_change_no_vector(store_without_phrases, batches, weighting):
+    store = store_without_phrases
+    for texts in batches:
+        records = Records(pa.array(texts, pa.large_string()), np.ones(len(texts), np.int64))
+        found = embedder_of(Recipe.of(store, "fasttext", weighting)).of_records(records, "test").to_pylist()
+        assert_same(found, [slow_vector(store, store.tokenizer(text), "fasttext", weighting) for text in texts])
+
+
+def test_a_result_has_every_record_and_is_no_input(spark, store, tmp_path):
+    (tmp_path / "a.jsonl").write_text('{"id": "a", "text": "cat"}\n{"id": "b", "text": null}\n')
+    (tmp_path / "existing").mkdir()
+    for name in ("existing", "new"):
+        assert spark_embed.embed_files(tmp_path, store, tmp_path / name) == (2, 1, 0)
+        assert pq.read_table(tmp_path / name)["id"].to_pylist() == ["a", "b"]
+    assert spark.range(1).count() == 1

@@ -132,3 +132,15 @@ def test_narrower_vector_units(features):
         text=True,
     )
     assert done.returncode == 0, done.stdout
+
+
+def test_a_loss_past_2_to_the_27_is_still_summed_exactly():
+    task, tokens = objective(1, 20, 5, np.eye(WORDS)[0]), np.ones(1_700_000, np.int32)
+    loss, predictions = word2vec.train(aligned_rows(2 * WORDS, 1), tokens, task, 0.0, 0.0, 1, NOTHING)
+    assert loss > 2**27
+    assert loss / predictions == pytest.approx(6 * np.log(2), rel=1e-6)
+
+
+def test_subsampling_takes_counts_past_32_bits():
+    counts = np.array([3, 1, 1])
+    assert keep_probabilities(counts * 10**9, 1e-3) == pytest.approx(keep_probabilities(counts, 1e-3))

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -28,6 +29,7 @@ def test_neighbours_share_a_topic(run, store, topics, method, workers):
     assert rows(store, f"vectors/{method}", "id", "word", "count") == rows(store, "vocabulary", "id", "word", "count")
     losses = [loss for (loss,) in rows(store, f"loss/{method}", "loss")]
     assert 0 <= losses[-1] <= losses[0]
+    assert len(losses) > 1
 
 
 @every_method
@@ -93,12 +95,12 @@ def test_loss_is_the_mean_per_pair(run, store, tmp_path, workers):
     assert [loss for (loss,) in rows(store, "loss/sgns", "loss")][-1] == pytest.approx(8 * math.log(2), rel=0.005)
 
 
-@pytest.mark.parametrize("method", ["sgns", "cbow", "glove"])
-def test_divergence_names_the_rate_and_keeps_the_old_model(run, store, topics, method):
+@pytest.mark.parametrize(("method", "workers"), [("sgns", 1), ("cbow", 1), ("fasttext", 3), ("glove", 1)])
+def test_divergence_names_the_rate_and_keeps_the_old_model(run, store, topics, method, workers):
     run(topics, method=method)
     before = matrix(store).copy()
     with pytest.raises(SparkEmbedError, match="diverged at learning rate 50"):
-        run(topics, rate=50)
+        run(topics, rate=50, workers=workers)
     assert np.array_equal(matrix(store), before)
     assert run(topics).outcome == "unchanged"
 
@@ -109,6 +111,7 @@ def test_the_rate_falls_once_and_shares_are_equal(run, tmp_path, monkeypatch):
         tmp_path / "corpus", *(topic_lines(size, topics=[f"shard{n}x"]) for n, size in enumerate(sizes))
     )
     calls, train = [], worker.train
+    monkeypatch.setattr(worker, "FEWEST_LOSS_POINTS", 1)
 
     def spy(model, tokens, objective, first_rate, last_rate, *rest):
         calls.append((first_rate, last_rate, tokens))
@@ -159,11 +162,35 @@ def test_an_empty_corpus_names_its_cause(run, store, tmp_path, lines, cause, met
         Store(store)
 
 
-def test_too_large_a_model_is_refused(run, store, tmp_path, monkeypatch):
+@every_method
+def test_too_large_a_model_is_refused(run, store, tmp_path, monkeypatch, method):
     monkeypatch.setattr("spark_embed.cluster.executors._memory", lambda: (400 << 20, 0, 0))
     corpus = write_shards(tmp_path / "corpus", topic_lines(2000, words=5000))
     with pytest.raises(SparkEmbedError, match=r"needs [\d,]+ bytes per worker.*--dim"):
-        run(corpus, dim=2000, min_count=1)
+        run(corpus, method=method, dim=2000, min_count=1)
+
+
+@pytest.mark.parametrize("buckets", [10_000, 2_000_000])
+def test_the_estimate_holds_what_training_allocates(run, tmp_path, monkeypatch, buckets):
+    """Beside an idle worker's own memory, which the benchmark `estimates` includes."""
+    letters = np.random.default_rng(0).choice(list("abcdefghijklmnopqrstuvwxyz"), (2000, 10, 5))
+    corpus = write_shards(tmp_path / "corpus", [" ".join(map("".join, line)) for line in letters])
+    estimates, peaks = [], []
+
+    def watched(_, function, items):
+        tracemalloc.start()
+        results = function(list(items))
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+        return results
+
+    run(corpus, tmp_path / "compiled", method="fasttext", dim=1, min_count=1, epochs=1)
+    monkeypatch.setattr(Cluster, "map_shares", watched)
+    monkeypatch.setattr(
+        "spark_embed.train.word2vec.check_memory", lambda _, __, needed, *rest: estimates.append(needed) or 0
+    )
+    run(corpus, method="fasttext", dim=512, buckets=buckets, min_count=1, epochs=1)
+    assert max(peaks) == pytest.approx(estimates[0], rel=0.25)
 
 
 def sparse_table(store, table, *columns):

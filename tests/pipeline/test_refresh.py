@@ -281,3 +281,76 @@ def test_a_store_can_move_and_lie_inside_its_input(run, store, topics):
     write_shards(topics, topic_lines(50, 7), first=2)
     assert run(topics, moved).plan["corpus"] == "1 shard(s) added"
     assert topic_purity(moved) > 0.98
+
+
+def test_skipping_a_bad_record_reads_and_trains_nothing_again(run, store, topics, tmp_path):
+    run(topics)
+    shutil.rmtree(topics)
+    (crawl := tmp_path / "crawl.jsonl").write_text('{"text": "cat1 cat2"}\n{"text": "cut\n')
+    run(crawl, append=True, skip_bad_records=True)
+    assert Store(store).artifact("vectors/sgns").facts["warm"]
+    assert len(rows(store, "skipped")) == 1
+    with pytest.raises(SparkEmbedError, match=r"crawl.jsonl, line 2"):
+        run(crawl, append=True, skip_bad_records=False)
+
+
+def test_a_dataframe_is_known_by_its_texts_and_ids(count, spark, store):
+    def frame(*ids):
+        return spark.createDataFrame([(own, "x y") for own in ids], "id string, text string")
+
+    def ids():
+        return sorted(source.rpartition("#")[2] for (source,) in rows(store, "documents", "source"))
+
+    count(frame("a", "b"))
+    count(frame("c", "d"))
+    assert ids() == ["c", "d"]
+    count(frame("e", "f"), append=True)
+    assert count(frame("f", "e").repartition(3), append=True).outcome == "unchanged"
+    assert ids() == ["c", "d", "e", "f"]
+
+
+def test_from_scratch_spares_the_methods_that_it_does_not_name(run, store, topics):
+    run(topics, method="sgns,cbow")
+    run(write_shards(topics, topic_lines(50, 3), first=2), method="cbow", from_scratch=True)
+    assert [Store(store).artifact(f"vectors/{name}").facts["warm"] for name in ("sgns", "cbow")] == [True, False]
+
+
+def test_a_tiny_corpus_can_lose_a_shard(run, tmp_path):
+    corpus = write_shards(tmp_path / "corpus", topic_lines(5), topic_lines(1, 1))
+    run(corpus, min_count=1)
+    (corpus / "part-01.txt").unlink()
+    assert run(corpus, force=True).outcome == "published"
+
+
+def test_a_version_that_was_rolled_back_to_is_recent(count, store, topics, monkeypatch):
+    class LastMonth(datetime):
+        @classmethod
+        def now(cls, zone):
+            return datetime.now(UTC) - timedelta(days=30)
+
+    with monkeypatch.context() as patch:
+        patch.setattr("spark_embed.store.writer.datetime", LastMonth)
+        for min_count in (1, 2, 3):
+            count(topics, tables="vocabulary", min_count=min_count)
+    spark_embed.rollback(store, 1)
+    assert count(topics, tables="vocabulary", min_count=4, force=True).version == 4
+    assert spark_embed.rollback(store).number == 1
+
+
+def test_a_retry_brings_the_catalog_up_to_date(count, spark, store, topics, tmp_path, monkeypatch):
+    def fail(*_):
+        raise SparkEmbedError("no metastore")
+
+    spark.sql(f"CREATE DATABASE retried LOCATION '{tmp_path}/warehouse'")
+    with monkeypatch.context() as patch, pytest.raises(SparkEmbedError, match="no metastore"):
+        patch.setattr(update, "update_catalog", fail)
+        count(topics, tables="vocabulary", catalog="retried")
+    assert count(topics, tables="vocabulary").outcome == "unchanged"
+    assert spark.table("retried.vocabulary").count() == 100
+
+
+def test_a_config_files_paths_are_relative_to_it(count, store, topics, tmp_path):
+    (tmp_path / "stop.txt").write_text("cat1\n")
+    (tmp_path / "embed.toml").write_text('stop-words = "@stop.txt"\ndocument = "Line"\n')
+    count(topics, config=tmp_path / "embed.toml", tables="vocabulary")
+    assert (Store(store).settings.stop_words, Store(store).settings.document) == (("cat1",), "line")

@@ -6,8 +6,8 @@ import fsspec
 import pytest
 
 from spark_embed.errors import SparkEmbedError
+from spark_embed.files import STORE_MARKER
 from spark_embed.settings import Settings
-from spark_embed.store.manifest import MARKER
 from spark_embed.text.listing import current_state, is_excluded, list_shards
 from spark_embed.text.reading import read_records
 
@@ -19,7 +19,7 @@ CLUTTER = [
     ".git/config",
     "c.txt._COPYING_",
     "day=1/_temporary/0/part-1.txt",
-    f"out/{MARKER}",
+    f"out/{STORE_MARKER}",
     "out/tables/words.txt",
 ]
 
@@ -159,3 +159,12 @@ tokenizer.Tokenizer(Settings())("Grüße — हिन्दी")
 print(*{"pandas", "numba", "pyspark", "icu4py"} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", script, tmp_path], text=True).strip() == ""
+
+
+def test_pictures_and_the_like_are_named_all_at_once(tmp_path):
+    for name in ("a.txt", "b.PNG", "c.pdf.gz"):
+        (tmp_path / name).write_text("x")
+    with pytest.raises(SparkEmbedError, match=r"b.PNG is a binary file.* --exclude '(.*)'") as refusal:
+        list_shards([str(tmp_path)], Settings())
+    advised = tuple(str(refusal.value).split("'")[-2].split(","))
+    assert [shard.url for shard in list_shards([str(tmp_path)], Settings(exclude=advised))] == [f"{tmp_path}/a.txt"]

@@ -243,8 +243,8 @@ def test_json_as_it_is_really_written(read):
         '"bare"',
     ]
     result = read("a.jsonl", "\n".join(lines))
-    assert result.texts == ["a", "b\tc", ["New York", "x"], "bare"]
-    assert (result.places, result.ids) == ([2, 3, 4, 5], ["1.5", None, "k", None])
+    assert result.texts == ["", "a", "b\tc", ["New York", "x"], "bare"]
+    assert (result.places, result.ids) == ([1, 2, 3, 4, 5], [None, "1.5", None, "k", None])
 
 
 def test_a_first_record_without_text_does_not_choose_the_column(read):

@@ -64,9 +64,13 @@ def test_phrases_are_joined_greedily_after_stop_words_go():
 
 
 def test_stop_words_are_normalised_like_text(tmp_path):
-    (tmp_path / "stop.txt").write_text("# my list\r\nTHE\r\nDon't, ﬁne\r\n", encoding="utf-16")
+    (tmp_path / "stop.txt").write_text(
+        "# my list\r\n#of words\r\nTHE | article\r\nDon't, ﬁne  # end\r\n", encoding="utf-16"
+    )
     expanded = with_stop_word_files(Settings(stop_words=("a", f"@{tmp_path}/stop.txt")))
-    assert expanded.stop_words == ("a", "THE", "Don't", "ﬁne")
+    assert expanded.stop_words == ("Don't", "THE", "a", "ﬁne")
+    with pytest.raises(SparkEmbedError, match="write @"):
+        with_stop_word_files(Settings(stop_words=(f"{tmp_path}/stop.txt",)))
     assert Tokenizer(expanded)("A fine list, the one I don't own") == ["list", "one", "i", "own"]
 
 

@@ -3,7 +3,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from spark_embed.text import subwords
-from spark_embed.text.subwords import ngram_buckets, ngrams
+from spark_embed.text.subwords import ngram_buckets
+
+
+def ngrams(word: str, shortest: int, longest: int) -> list[str]:
+    """The n-grams of `<word>`, by start and then by length. A bracket alone is none."""
+    marked = f"<{word}>"
+    return [
+        marked[start : start + length]
+        for start in range(len(marked))
+        for length in range(shortest, min(longest, len(marked) - start) + 1)
+        if length > 1 or 0 < start < len(marked) - 1
+    ]
 
 
 def slow_bucket(gram, buckets):

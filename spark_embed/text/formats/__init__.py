@@ -13,7 +13,7 @@ from spark_embed.text.records import Records
 class Format(NamedTuple):
     read: Callable[[Source], Iterator[Records]]
     extensions: tuple[str, ...] = ()
-    # Whether a file with no known extension is in this format. Formats are asked in order.
+    # Whether a file with no known extension is in this format. Formats are asked in order, binary ones first.
     recognises: Callable[[Source], bool] = lambda source: False
 
 

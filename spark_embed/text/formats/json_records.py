@@ -118,8 +118,9 @@ class _Parser:
                 return None
             text = record.get(text_column, fields[plain_name(text_column)])
             own = None if id_column is None else record.get(id_column, fields.get(plain_name(id_column)))
-        if text is None:
+        if record is None:
             return None
+        text = "" if text is None else text
         if not _is_textual(text):
             self.problems.broken(place, "the text is neither a string nor a list of strings")
             return None

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from xopen import xopen
 
 from spark_embed import files
-from spark_embed.arrow import positions, strings, take, true_at
+from spark_embed.arrow import index_in, strings, take, true_at
 from spark_embed.errors import SparkEmbedError
 from spark_embed.vectors.evaluation import Score, score_sets
 from spark_embed.vectors.evaluation_sets import Locations, read_sets
@@ -91,7 +91,7 @@ def _without_spaces(words: pa.Array, space_as: str) -> tuple[pa.Array, int]:
         return words, 0
     old = take(words, ids).to_pylist()
     new = strings(space_as.join(re.split(SEPARATOR, word or " ")) for word in old)
-    clashes = np.flatnonzero((positions(new, words) >= 0) | (positions(new, new) != np.arange(len(new))))
+    clashes = np.flatnonzero((index_in(new, words) >= 0) | (index_in(new, new) != np.arange(len(new))))
     if len(clashes):
         raise SparkEmbedError(
             f"this format has no spaces in words, and {old[clashes[0]]!r} would merge with "

@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from spark_embed.arrow import strings
 from spark_embed.errors import SparkEmbedError
+from spark_embed.store.vector_table import NGRAMS_PER_GROUP
 from spark_embed.text.formats.source import Source
 from spark_embed.text.subwords import ngram_buckets
 from spark_embed.vectors.exchange.rows import BLOCK_BYTES, BLOCK_VALUES, MAX_WORD_BYTES, Rows, check_shape
@@ -25,7 +26,6 @@ MATRIX = struct.Struct("<?2q")  # quantised, rows, columns
 LINE_END = "</s>"  # a word without n-grams
 SUPERVISED = 3
 MAX_NGRAM = 100
-BUCKETS_PER_GROUP = 2048  # small row groups let one unknown word read little of the table
 
 
 class Header(NamedTuple):
@@ -97,8 +97,8 @@ class Model:
     def bucket_rows(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """(buckets, rows) of the rows that are not all zero."""
         table = self._matrix[len(self._words) :]
-        for start in range(0, len(table), BUCKETS_PER_GROUP):
-            rows = table[start : start + BUCKETS_PER_GROUP]
+        for start in range(0, len(table), NGRAMS_PER_GROUP):
+            rows = table[start : start + NGRAMS_PER_GROUP]
             if not np.isfinite(rows).all():
                 raise SparkEmbedError(f"{self._url} has n-gram rows that are not finite; train or fetch it again")
             used = np.flatnonzero(rows.any(axis=1))

@@ -16,6 +16,7 @@ from spark_embed.arrow import strings
 from spark_embed.errors import SparkEmbedError
 from spark_embed.settings import Settings
 from spark_embed.store import schemas
+from spark_embed.store.cleaning import no_changes
 from spark_embed.store.manifest import Artifact
 from spark_embed.store.tables import part_writer
 from spark_embed.store.vector_table import PART_VALUES, write_vector_part
@@ -76,13 +77,11 @@ def import_vectors(
             tables=(VECTORS, NGRAMS) if facts else (VECTORS,),
             facts={"dim": result.dim, "words": result.words, **facts},
         )
-        before, version = writer.manifest, writer.current.version
-        result.version = writer.publish(
-            msgspec.structs.replace(version, artifacts={**version.artifacts, VECTORS: artifact})
-        )
-        if before.rolled_back or before.unpublished:
-            # An import neither lifts a rollback nor ends an interrupted run.
-            writer.commit(rolled_back=before.rolled_back, unpublished=before.unpublished)
+        version = writer.current.version
+        artifacts = version.artifacts | {VECTORS: artifact}
+        if "changes" in artifacts:
+            artifacts["changes"] = no_changes(writer)
+        result.version = writer.publish(msgspec.structs.replace(version, artifacts=artifacts), ends_run=False)
     return result
 
 

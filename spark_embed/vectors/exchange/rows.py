@@ -1,14 +1,13 @@
 """What the formats share: the rows that readers yield, their limits, and parallel work on blocks."""
 
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from spark_embed.errors import SparkEmbedError
+from spark_embed.shares import Item, Result, streamed
 
 FORMATS = ("word2vec", "word2vec-bin", "glove", "fasttext", "spark-ml")
 IMPORT_FORMATS = FORMATS[:4]
@@ -18,9 +17,6 @@ MAX_DIM = 1 << 16
 MAX_WORD_BYTES = 1 << 16
 BLOCK_BYTES = 1 << 22
 BLOCK_VALUES = BLOCK_BYTES // 4
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 class Rows(NamedTuple):
@@ -44,12 +40,4 @@ def miscounted(url: str, declared: int, found: int | str) -> SparkEmbedError:
 
 
 def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """Like `map`, on threads, and only a few items ahead of the caller."""
-    threads = min(pa.cpu_count(), 8)
-    pending: deque[Future[Result]] = deque()
-    with ThreadPoolExecutor(threads) as pool:
-        for item in items:
-            pending.append(pool.submit(function, item))
-            if len(pending) > threads:
-                yield pending.popleft().result()
-        yield from (future.result() for future in pending)
+    return streamed(function, items, min(pa.cpu_count(), 8))

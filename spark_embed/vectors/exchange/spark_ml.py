@@ -20,10 +20,10 @@ MAX_VALUES = 2**31 - 9  # MLlib holds the model in one Java array
 def write_model(folder: str, vectors: WordVectors) -> None:
     if len(vectors) * vectors.dim > MAX_VALUES:
         raise SparkEmbedError(f"MLlib holds at most {MAX_VALUES:,} numbers; use --max-words or --dim")
-    metadata = f"{folder}/metadata/part-00000"
-    is_earlier_export = files.exists(metadata) and UID.encode() in bytes(files.read(metadata))
-    if files.names(folder) and not is_earlier_export:
+    held = set(files.names(folder))
+    if held and (files.RESULT_MARKER not in held or held - {files.RESULT_MARKER, "data", "metadata"}):
         raise SparkEmbedError(f"{folder} exists and is not an earlier export; remove it, or give --to a new folder")
+    files.write(f"{folder}/{files.RESULT_MARKER}", b"")
     # The metadata goes first and comes back last, so that a half-written model does not load.
     files.remove(f"{folder}/metadata")
     files.remove(f"{folder}/data")
@@ -37,4 +37,4 @@ def write_model(folder: str, vectors: WordVectors) -> None:
         "paramMap": {"vectorSize": vectors.dim, "inputCol": "words", "outputCol": "vector"},
         "defaultParamMap": {},
     }
-    files.write(metadata, json.dumps(about).encode())  # Spark needs it on one line
+    files.write(f"{folder}/metadata/part-00000", json.dumps(about).encode())  # Spark needs it on one line

@@ -1,0 +1,32 @@
+"""Weighs rows of `cooccurrence`."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from spark_embed.store.arrays import read_part
+from spark_embed.store.cells import Cells
+from spark_embed.store.store import Snapshot
+
+
+@dataclass(frozen=True)
+class Weighting:
+    """Turns counts into `ppmi`, whose zeros are left out, or into their `log`, or leaves them `raw`."""
+
+    kind: str
+    totals_file: str
+    smoothing: float
+    shift: float
+
+    @classmethod
+    def of(cls, snapshot: Snapshot, kind: str) -> "Weighting":
+        settings, totals_file = snapshot.settings, f"{snapshot.folder('cooccurrence')}/context_totals.arrow"
+        return cls(kind, totals_file, settings.ppmi_smoothing, settings.ppmi_shift)
+
+    def __call__(self, cells: Cells) -> Cells:
+        if self.kind != "ppmi":
+            return cells._replace(values=np.log1p(cells.values)) if self.kind == "log" else cells
+        from spark_embed.kernels.sparse import positive_pmi, smoothed_shares
+
+        shares = smoothed_shares(read_part(self.totals_file)["totals"], self.smoothing)
+        return Cells(*positive_pmi(*cells, shares, self.shift))
