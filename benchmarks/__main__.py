@@ -14,13 +14,20 @@ RESULTS = Path(__file__).with_name("results.json")
 SUITES = {
     suite.__name__: suite
     for suite in (
-        *(training.skipgram, training.cbow_and_fasttext, training.other_corpora),
-        *(kernel.kernel_limit, counting.tables, counting.glove, queries.queries),
-        *(size.tenfold, size.counting_memory, size.shapes, size.estimates, size.billion),
+        *(training.skipgram, training.cbow, training.fasttext, training.other_corpora, training.interfaces),
+        *(
+            kernel.kernel_limit,
+            counting.tables,
+            counting.glove,
+            counting.glove_pass,
+            queries.queries,
+            queries.million_words,
+        ),
+        *(size.tenfold, size.counting_memory, size.shapes, size.two_workers, size.estimates, size.billion),
         # These keep a Spark session in this process, so they come last.
         refresh.one_shard,
         *(workers.workers_skipgram, workers.workers_cbow, workers.workers_fasttext, workers.workers_glove),
-        *(workers.workers_settings, workers.workers_baselines),
+        *(workers.workers_sorted, workers.workers_settings, workers.workers_baselines),
         *(refresh.growth, faults.faults),
     )
 }
@@ -52,14 +59,15 @@ def main():
         ("--small-disk", None, "an empty file system of some 50 MB, which `faults` fills"),
     ):
         parser.add_argument(name, type=lambda path: Path(path).resolve(), default=default, help=summary)
+    parser.add_argument("--corpus", action="append", choices=corpora.REAL, help="renew only this corpus's rows")
     parser.add_argument("--seeds", type=int, default=1, help="runs behind each figure of the workers suites")
     parser.add_argument("--most-workers", type=int, default=128, help="where the workers suites stop")
     bench = parser.parse_args(namespace=Bench())
     names = bench.suites or list(SUITES)
     if unknown := set(names) - {*SUITES, "page"}:
         parser.error(f"there is no suite {unknown.pop()}")
-    if "glove" in names and not bench.glove:
-        parser.error("the suite glove needs --glove")
+    if {"glove", "glove_pass"} & set(names) and not bench.glove:
+        parser.error("the suites glove and glove_pass need --glove")
     bench.work.mkdir(parents=True, exist_ok=True)
     names = [name for name in names if name != "page"]
     if names:  # compiles the kernels
@@ -75,7 +83,8 @@ def main():
         )
     results = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
     for name in names:
-        results[name] = []
+        earlier = results.get(name, ()) if bench.corpus else ()
+        results[name] = [row for row in earlier if "Corpus" in row and row["Corpus"] not in bench.corpus]
         for row in SUITES[name](bench):
             print(name, row, flush=True)
             results[name].append(

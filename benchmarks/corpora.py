@@ -85,6 +85,24 @@ def gcide(bench, path):
     _write_shards(path, [" ".join(entry.split()) for entry in text.split("\n\n")])
 
 
+REAL = {"wiki": wiki, "small": small, "Brown, Reuters": brown_and_reuters, "GCIDE": gcide}
+
+
+def on(*names):
+    """Makes a suite of rows(bench, corpus), which it runs on those of the named corpora that --corpus allows."""
+
+    def suite_of(rows):
+        @functools.wraps(rows)
+        def suite(bench):
+            for name in names:
+                if not bench.corpus or name in bench.corpus:
+                    yield from ({"Corpus": name} | row for row in rows(bench, REAL[name](bench)))
+
+        return suite
+
+    return suite_of
+
+
 def _generated_lines(lines, seed):
     """Zipf's law with a steeper endless tail, so that the vocabulary keeps growing. Each line favours one group."""
     random, knee, slope = np.random.default_rng(seed), 8000, 0.38

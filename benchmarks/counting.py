@@ -25,9 +25,9 @@ def qualities(bench):
     return f"quality {quality(bench.store, bench):.3f} against {quality(bench.vectors, bench):.3f}"
 
 
-def tables(bench):
-    wiki = corpora.wiki(bench)
-    shards = corpora.shards(wiki)
+@corpora.on("wiki", "small", "GCIDE")
+def tables(bench, corpus):
+    shards = corpora.shards(corpus)
     mine, loop = (peer(name, shards=shards) for name in ("our_tokenizer", "findall_counter"))
     yield row(
         "read and tokenize, one core",
@@ -36,14 +36,14 @@ def tables(bench):
         loop.result["seconds"],
         mine.megabytes,
     )
-    run = ours("count", [wiki], bench.store, tables="tfidf")
+    run = ours("count", [corpus], bench.store, tables="tfidf")
     warm = peer("warm_tfidf", shards=shards, work=bench.store)
     scikit = peer("sklearn_tfidf", shards=shards).result["seconds"]
     mllib = peer("mllib_tfidf", shards=shards, out=bench.work / "mllib-tfidf").result["seconds"]
     yield row("tf-idf from raw text, Spark running", warm.result["seconds"], "scikit-learn", scikit, warm.megabytes)
     for label, seconds in (("scikit-learn", scikit), ("MLlib", mllib)):
         yield row("the same, starting the Python workers", run.without_start, label, seconds, run.megabytes)
-    run = ours("run", [wiki], bench.store, method="svd", tables="ppmi")
+    run = ours("run", [corpus], bench.store, method="svd", tables="ppmi")
     theirs = peer("scipy_svds", store=bench.store, out=bench.vectors).result
     values = spark_embed.Store(bench.store).artifact("vectors/svd").facts["singular_values"]
     error = np.abs(np.array(values) / theirs["values"] - 1).max()
@@ -63,37 +63,45 @@ def stanford(bench, program, source, target, *options):
         return measure([bench.glove / program, *options], stdin, stdout).seconds
 
 
-def glove(bench):
-    """Stanford's programs write scratch files into the working directory unless told where."""
-    wiki, work = corpora.wiki(bench), bench.work
-    lines, vocabulary, cells, shuffled = corpora.token_lines(bench, wiki), *(work / f"glove-{n}" for n in "vcs")
-    seconds = {
+def stanfords_cells(bench, corpus):
+    """The seconds of its first three programs. Their scratch files go to the working directory unless told."""
+    work, lines = bench.work, corpora.token_lines(bench, corpus)
+    vocabulary, cells, shuffled = (work / f"glove-{name}" for name in ("vocabulary", "cells", "shuffled"))
+    counting = "-vocab-file", vocabulary, "-window-size", 10, "-memory", 4, "-overflow-file", work / "overflow"
+    return {
         "vocab_count": stanford(bench, "vocab_count", lines, vocabulary, "-min-count", 5),
-        "cooccur": stanford(
-            bench,
-            "cooccur",
-            lines,
-            cells,
-            "-vocab-file",
-            vocabulary,
-            "-window-size",
-            10,
-            "-memory",
-            4,
-            "-overflow-file",
-            work / "overflow",
-        ),
+        "cooccur": stanford(bench, "cooccur", lines, cells, *counting),
         "shuffle": stanford(bench, "shuffle", cells, shuffled, "-memory", 4, "-temp-file", work / "shuffling"),
     }
-    files = "-vocab-file", vocabulary, "-input-file", shuffled, "-save-file", work / "glove"
-    options = "-x-max", 10, "-iter", 15, "-vector-size", 100, "-binary", 1, "-threads", CORES
-    seconds["glove"] = stanford(bench, "glove", None, None, *files, *options)
+
+
+def stanfords_training(bench, passes):
+    files = "-vocab-file", bench.work / "glove-vocabulary", "-input-file", bench.work / "glove-shuffled"
+    options = "-x-max", 10, "-iter", passes, "-vector-size", 100, "-binary", 1, "-threads", CORES
+    return stanford(bench, "glove", None, None, *files, "-save-file", bench.work / "glove", *options)
+
+
+@corpora.on("wiki")
+def glove_pass(bench, corpus):
+    """The difference between a longer training and a shorter one."""
+    stanfords_cells(bench, corpus)
+    theirs = (stanfords_training(bench, 2) - stanfords_training(bench, 0)) / 2
+    short, long = (ours("run", [corpus], bench.store, method="glove", epochs=passes) for passes in (1, 15))
+    seconds = (long.step("vectors/glove") - short.step("vectors/glove")) / 14
+    yield row("GloVe, one pass", seconds, "`glove`", theirs, long.megabytes)
+
+
+@corpora.on("wiki", "small", "Brown, Reuters")
+def glove(bench, corpus):
+    seconds = stanfords_cells(bench, corpus) | {"glove": stanfords_training(bench, 15)}
+    work, lines = bench.work, corpora.token_lines(bench, corpus)
+    vocabulary, cells = work / "glove-vocabulary", work / "glove-cells"
     words = [line.split()[0] for line in vocabulary.read_text().splitlines()]
     save(bench.vectors, words, np.fromfile(work / "glove.bin").reshape(2, len(words), -1).sum(axis=0)[:, :-1])
 
     ours("count", [lines], bench.store, tokenizer="whitespace", tables="cooccurrence", input_format="text")
     equal = same_cells(spark_embed.Store(bench.store), words, cells)
-    run = ours("run", [wiki], bench.store, method="glove")
+    run = ours("run", [corpus], bench.store, method="glove")
     yield row(
         "co-occurrence, with Parquet", run.step("cooccurrence"), "`cooccur`", seconds["cooccur"], run.megabytes, equal
     )

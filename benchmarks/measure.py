@@ -19,6 +19,7 @@ import spark_embed
 
 REPOSITORY = Path(__file__).resolve().parents[1]
 CORES = os.cpu_count()
+INTERFACES = ("command", "spark-submit", "Python API")
 os.environ["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
 os.environ |= {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}
 
@@ -49,7 +50,7 @@ def measure(command, stdin=None, stdout=None):
     peaks, done = [0, 0], threading.Event()
 
     def watch(root):
-        while not done.wait(0.2):
+        while not done.wait(min(0.2, 0.02 + (time.perf_counter() - began) / 10)):
             with contextlib.suppress(psutil.Error):
                 sizes = [(each.memory_info().rss, each.name()) for each in [root, *root.children(recursive=True)]]
                 peaks[0] = max(peaks[0], sum(size for size, _ in sizes))
@@ -70,20 +71,27 @@ def measure(command, stdin=None, stdout=None):
         return Measured(seconds, round(peaks[0] / 1e6), round(peaks[1] / 1e6), output.read(), log.read())
 
 
+def through(interface, verb, arguments, function, values, options):
+    """A verb with its arguments, or the API's function with its values and options."""
+    if interface == "Python API":
+        return peer("python_api", function=function, values=values, options=options)
+    submit = ["spark-submit", "--properties-file", "conf/laptop.conf", f"jobs/{verb}.py"]
+    return measure([*(submit if interface == "spark-submit" else ["spark-embed", verb]), *arguments])
+
+
 def ours(verb, inputs, store, interface="command", fresh=True, **options):
-    """`run`, `count` or `train` through one of the three interfaces."""
+    """`run` or `count` through one of the INTERFACES."""
     if fresh:
         shutil.rmtree(store, ignore_errors=True)
     flags = [f"--{name.replace('_', '-')}" + ("" if value is True else f"={value}") for name, value in options.items()]
-    arguments = [store, *flags] if verb == "train" else [*inputs, "--out", store, *flags]
-    if interface == "command":
-        measured = measure(["spark-embed", verb, *arguments])
-    elif interface == "spark-submit":
-        measured = measure(["spark-submit", "--properties-file", "conf/laptop.conf", f"jobs/{verb}.py", *arguments])
-    else:
-        measured = peer("python_api", verb=verb, inputs=list(map(str, inputs)), store=store, options=options)
+    measured = through(interface, verb, [*inputs, "--out", store, *flags], verb, [inputs, store], options)
     measured.record = json.loads(max((Path(store) / "runs").iterdir()).read_text())
     return measured
+
+
+def median_run(run, count=3):
+    """Two threads' speed depends on where the machine puts them, so a short job runs several times."""
+    return sorted((run() for _ in range(count)), key=lambda measured: measured.seconds)[count // 2]
 
 
 def peer(name, **arguments):

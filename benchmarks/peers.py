@@ -35,10 +35,10 @@ def session():
     return builder.config("spark.driver.memory", "4g").config("spark.driver.maxResultSize", "0").getOrCreate()
 
 
-def python_api(verb, inputs, store, options):
+def python_api(function, values, options):
     import spark_embed
 
-    getattr(spark_embed, verb)(inputs, store, spark=session(), **options)
+    getattr(spark_embed, function)(*values, spark=session(), **options)
 
 
 def gensim_word2vec(lines, out, updates=(), **options):
@@ -157,10 +157,30 @@ def scipy_svds(store, out):
     return {"seconds": seconds, "values": singular[::-1].tolist()}
 
 
-def gensim_similar(saved, word):
+def gensim_query(query, saved, argument):
     from gensim.models import KeyedVectors
 
-    KeyedVectors.load(saved).most_similar(word)
+    if query == "import":
+        return {"seconds": timed(KeyedVectors.load_word2vec_format, argument)[1]}
+    keyed = KeyedVectors.load(saved)
+    if query == "evaluate":
+        (accuracy, _), seconds = timed(keyed.evaluate_word_analogies, argument, restrict_vocab=30_000)
+        return {"seconds": seconds, "accuracy": accuracy}
+    return {"seconds": timed(keyed.most_similar if query == "similar" else keyed.save_word2vec_format, argument)[1]}
+
+
+def our_query(query, store, argument):
+    """The second of two calls: the first imports and loads."""
+    import spark_embed
+
+    call = {
+        "evaluate": lambda: spark_embed.evaluate(spark_embed.WordVectors.of(store), argument)[0].value,
+        "export": lambda: spark_embed.export_vectors(store, argument).words,
+        "import": lambda: spark_embed.import_vectors(argument, store).words,
+    }[query]
+    call()
+    value, seconds = timed(call)
+    return {"seconds": seconds, "value": value}
 
 
 def embed_and_transform(store, model, shards):
@@ -176,8 +196,8 @@ def embed_and_transform(store, model, shards):
     mllib = Word2VecModel.load(model).setInputCol("words").setOutputCol("vector").transform
 
     def seconds(job, frame):
-        """The best of three, since the JVM compiles as it goes."""
-        return min(timed(job(frame).select("vector").write.format("noop").mode("overwrite").save)[1] for _ in range(3))
+        """The best of five, since the JVM compiles as it goes."""
+        return min(timed(job(frame).select("vector").write.format("noop").mode("overwrite").save)[1] for _ in range(5))
 
     def mine(rows):
         return spark_embed.embed(rows, store)

@@ -92,10 +92,16 @@ def shapes(bench):
         ("16 shards", corpus, {}),
         ("10,000 shards", corpora.recut(bench, corpus, 10_000), {}),
         ("one file", corpora.recut(bench, corpus, 1), {}),
-        ("16 shards, 2 workers of one thread", corpus, {"workers": 2, "threads": 1}),
         ("16 shards, 32 workers", corpus, {"workers": 32}),
     ):
         yield run_row(f"174M tokens, {job}", ours("run", [inputs], bench.store, epochs=1, **options), bench.store)
+
+
+def two_workers(bench):
+    corpus = corpora.generated(bench, TENFOLD, 16)
+    for job, workers in (("1 worker of two threads", 1), ("2 workers of one thread", 2)):
+        run = ours("run", [corpus], bench.store, workers=workers, threads=2 // workers)
+        yield run_row(f"174M tokens, five epochs, {job}", run, bench.store)
 
 
 def estimates(bench):

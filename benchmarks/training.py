@@ -1,7 +1,10 @@
 """Skip-gram, CBOW and fastText beside gensim and the official fastText."""
 
+import shutil
+from functools import partial
+
 from benchmarks import corpora
-from benchmarks.measure import ours, peer, quality, times
+from benchmarks.measure import INTERFACES, median_run, ours, peer, quality, through, times
 
 PEERS = {
     "sgns": ("gensim", "gensim_word2vec", {"sg": 1}),
@@ -10,21 +13,20 @@ PEERS = {
 }
 
 
-def compare(bench, name, corpus, method, variants=({},), dim=100):
+def compare(bench, corpus, method, variants=({},), dim=100, runs=1):
     label, function, options = PEERS[method]
     options = options | ({"vector_size": dim} if label == "gensim" else {})
     theirs = peer(function, lines=corpora.token_lines(bench, corpus), out=bench.vectors, **options)
     their_quality = quality(bench.vectors, bench)
     for variant in variants:
-        run = ours("run", [corpus], bench.store, method=method, dim=dim, **variant)
+        run = median_run(partial(ours, "run", [corpus], bench.store, method=method, dim=dim, **variant), runs)
         training = run.step(f"vectors/{method}")
         yield {
-            "Corpus": name,
             "Job": ", ".join(
                 [
                     method,
                     *[f"dim {dim}"] * (dim != 100),
-                    *(f"{v} {k}".removesuffix(" interface") for k, v in variant.items()),
+                    *(f"{v} {k}" for k, v in variant.items()),
                 ]
             ),
             "Training s": training,
@@ -40,26 +42,43 @@ def compare(bench, name, corpus, method, variants=({},), dim=100):
         }
 
 
-INTERFACES = ({}, {"interface": "spark-submit"}, {"interface": "Python API"})
+@corpora.on("wiki")
+def skipgram(bench, corpus):
+    yield from compare(bench, corpus, "sgns", ({}, {"workers": 2, "threads": 1}, {"workers": 16}), runs=3)
+    yield from compare(bench, corpus, "sgns", dim=300, runs=3)
 
 
-def skipgram(bench):
-    workers = ({"workers": 2, "threads": 1}, {"workers": 16})
-    yield from compare(bench, "wiki", corpora.wiki(bench), "sgns", [*INTERFACES, *workers])
-    yield from compare(bench, "wiki", corpora.wiki(bench), "sgns", dim=300)
+@corpora.on("wiki")
+def cbow(bench, corpus):
+    yield from compare(bench, corpus, "cbow", runs=3)
 
 
-def cbow_and_fasttext(bench):
-    for method in ("cbow", "fasttext"):
-        yield from compare(bench, "wiki", corpora.wiki(bench), method)
+@corpora.on("wiki")
+def fasttext(bench, corpus):
+    yield from compare(bench, corpus, "fasttext")
 
 
-def other_corpora(bench):
-    """With the peers' five epochs, and with our default, which is more on a small corpus."""
-    both = ({"epochs": 5}, {})
-    yield from compare(bench, "small", corpora.small(bench), "sgns", [{"epochs": 5}, *INTERFACES])
-    for method in ("cbow", "fasttext"):
-        yield from compare(bench, "small", corpora.small(bench), method, both)
-    for method in ("sgns", "cbow"):
-        yield from compare(bench, "Brown, Reuters", corpora.brown_and_reuters(bench), method, both)
-    yield from compare(bench, "GCIDE", corpora.gcide(bench), "sgns")
+@corpora.on("small", "Brown, Reuters", "GCIDE")
+def other_corpora(bench, corpus):
+    """With the peers' five epochs, and with our default, which is more on all but GCIDE."""
+    for method in PEERS:
+        yield from compare(bench, corpus, method, [{}] if corpus.name == "gcide" else [{"epochs": 5}, {}])
+
+
+@corpora.on("small", "Brown, Reuters", "wiki")
+def interfaces(bench, corpus):
+    def embed(interface):
+        shutil.rmtree(out := bench.work / "embedded", ignore_errors=True)
+        arguments = [bench.store, corpus, "--out", out]
+        return through(interface, "embed", arguments, "embed_files", [corpus, bench.store, out], {})
+
+    jobs = {"`count`": partial(ours, "count", [corpus], bench.store)}
+    for method in ("svd", "glove", "fasttext", "cbow", "sgns"):
+        jobs[method] = partial(ours, "run", [corpus], bench.store, method=method)
+    for job, run in (jobs | {"`embed`": embed}).items():
+        runs = {interface: run(interface) for interface in INTERFACES}
+        yield (
+            {"Job": job}
+            | {f"{interface} s": measured.seconds for interface, measured in runs.items()}
+            | {"MB": max(measured.megabytes for measured in runs.values())}
+        )

@@ -43,13 +43,15 @@ def workers_glove(bench):
     yield series(bench, "GloVe", corpora.wiki(bench), (1, 8, 32), method="glove")
 
 
+def workers_sorted(bench):
+    for label, method in (("skip-gram", "sgns"), ("CBOW", "cbow"), ("fastText", "fasttext")):
+        yield series(bench, f"{label}, sorted by title", corpora.wiki_by_title(bench), method=method)
+
+
 def workers_settings(bench):
-    wiki, by_title = corpora.wiki(bench), corpora.wiki_by_title(bench)
-    yield series(bench, "skip-gram, sorted by title", by_title, (1, 32), method="sgns")
-    yield series(bench, "CBOW, sorted by title", by_title, (1, 32), method="cbow")
-    yield series(bench, "fastText, sorted by title", by_title, (1, 8), method="fasttext")
-    yield series(bench, "skip-gram, dim 300", wiki, (1, 32), method="sgns", dim=300)
-    yield series(bench, "skip-gram, window 10, 15 negatives", wiki, (1, 32), method="sgns", window=10, negatives=15)
+    wiki = corpora.wiki(bench)
+    yield series(bench, "skip-gram, dim 300", wiki, method="sgns", dim=300)
+    yield series(bench, "skip-gram, window 10, 15 negatives", wiki, method="sgns", window=10, negatives=15)
 
 
 def workers_baselines(bench):
