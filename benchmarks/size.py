@@ -99,9 +99,10 @@ def shapes(bench):
 
 def two_workers(bench):
     corpus = corpora.generated(bench, TENFOLD, 16)
-    for job, workers in (("1 worker of two threads", 1), ("2 workers of one thread", 2)):
-        run = ours("run", [corpus], bench.store, workers=workers, threads=2 // workers)
-        yield run_row(f"174M tokens, five epochs, {job}", run, bench.store)
+    for words in (75_000, 10**7):  # as many as wiki has, and all
+        for job, workers in (("1 worker of two threads", 1), ("2 workers of one thread", 2)):
+            run = ours("run", [corpus], bench.store, workers=workers, threads=2 // workers, max_vocab=words)
+            yield run_row(f"174M tokens, five epochs, {job}", run, bench.store)
 
 
 def estimates(bench):

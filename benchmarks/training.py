@@ -65,7 +65,7 @@ def other_corpora(bench, corpus):
         yield from compare(bench, corpus, method, [{}] if corpus.name == "gcide" else [{"epochs": 5}, {}])
 
 
-@corpora.on("small", "Brown, Reuters", "wiki")
+@corpora.on("small", "wiki")
 def interfaces(bench, corpus):
     def embed(interface):
         shutil.rmtree(out := bench.work / "embedded", ignore_errors=True)

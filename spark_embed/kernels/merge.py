@@ -5,11 +5,40 @@ import numpy as np
 from spark_embed.kernels.jit import inlined, kernel
 
 
+@inlined
+def _to_half(value: np.float32) -> np.uint32:
+    """bfloat16: the upper half of a float32, rounded."""
+    return (np.float32(value).view(np.uint32) + np.uint32(0x8000)) >> np.uint32(16)
+
+
+@inlined
+def _from_half(half: np.uint16) -> np.float32:
+    return np.uint32(np.uint32(half) << np.uint32(16)).view(np.float32)
+
+
+@kernel
+def halved(values: np.ndarray) -> np.ndarray:
+    """Flat float32 values as bfloat16."""
+    halves = np.empty(len(values), np.uint16)
+    for index in range(len(values)):
+        halves[index] = _to_half(values[index])
+    return halves
+
+
+@kernel
+def fill_block(model: np.ndarray, base: np.ndarray, block: int, blocks: int) -> None:
+    """Sets a block's rows of `model` to the bfloat16 `base`."""
+    for place in range(len(base)):
+        row, halves = model[place * blocks + block], base[place]
+        for column in range(len(halves)):
+            row[column] = _from_half(halves[column])
+
+
 @kernel
 def take_changes(
     model: np.ndarray, base: np.ndarray, block: int, blocks: int, updates: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """A block's updated rows: their places in it, their `updates`, and `model - base` as bfloat16.
+    """A block's updated rows: their places in it, their `updates`, and `model - base`; bfloat16, as `base` is.
 
     Puts `model` back to `base` and `updates` to zero, for the next worker.
     """
@@ -20,9 +49,9 @@ def take_changes(
         scores[index], updates[row] = updates[row], 0
         trained, before, change = model[row], base[place], changes[index]
         for column in range(len(before)):
-            change[column] = (np.float32(trained[column] - before[column]).view(np.uint32) + 0x8000) >> 16
+            change[column] = _to_half(trained[column] - _from_half(before[column]))
         for column in range(len(before)):
-            trained[column] = before[column]
+            trained[column] = _from_half(before[column])
     return places, scores, changes
 
 
@@ -42,7 +71,7 @@ def add_changes(
         workers[place] += 1
         total, change = sums[place], changes[index * width : (index + 1) * width]
         for column in range(width):
-            total[column] += np.uint32(np.uint32(change[column]) << np.uint32(16)).view(np.float32)
+            total[column] += _from_half(change[column])
 
 
 @inlined

@@ -1,7 +1,6 @@
 """A float32 matrix in the store, as raw blocks of rows. Rows are dealt round-robin: row r is in block r % blocks."""
 
 import uuid
-from collections.abc import Iterator
 
 import msgspec
 import numpy as np
@@ -26,9 +25,6 @@ class Matrix(msgspec.Struct, frozen=True):
         content = files.read(self.blocks[number], start * row_bytes, None if stop is None else stop * row_bytes)
         return np.frombuffer(content, np.float32).reshape(-1, self.width)
 
-    def each_block(self) -> Iterator[np.ndarray]:
-        return files.fetch_each(self.block, range(len(self.blocks)), self.blocks[0])
-
     def read(self, start: int = 0, stop: int | None = None, into: np.ndarray | None = None) -> np.ndarray:
         """Consecutive rows. They are a range of each block, so no more than they is fetched."""
         stop, count = self.rows if stop is None else stop, len(self.blocks)
@@ -46,7 +42,8 @@ class Matrix(msgspec.Struct, frozen=True):
         wanted = np.flatnonzero(ids >= 0)
         places, numbers = np.divmod(ids[wanted], len(self.blocks))
         ends = np.cumsum(np.bincount(numbers, minlength=len(self.blocks)))
-        for block, inside in zip(self.each_block(), np.split(np.argsort(numbers), ends[:-1]), strict=True):
+        blocks = files.fetch_each(self.block, range(len(self.blocks)), self.blocks[0])
+        for block, inside in zip(blocks, np.split(np.argsort(numbers), ends[:-1]), strict=True):
             into[wanted[inside]] = block[places[inside]]
 
 

@@ -9,7 +9,8 @@ import numpy as np
 from spark_embed.kernels.merge import add_changes, weigh_directions
 from spark_embed.shares import in_threads
 from spark_embed.store.arrays import part_of_each, read_part
-from spark_embed.store.matrix import Matrix, write_block
+from spark_embed.store.matrix import Matrix
+from spark_embed.train.halves import write_round_block
 
 # The usual σ(1 - σ) of a score is 0.12, and both of its rows correct the same error. Below 0.15 rounds overshoot.
 CURVATURE_PER_SCORE = 0.28
@@ -38,6 +39,7 @@ class Merge:
     rate: float
     output_rows: int
     curvatures: str | None  # a file; None takes the plain mean
+    is_next_shared: bool
 
     def blocks(self, numbers: list[int]) -> list[str]:
         return in_threads(self._block, numbers, self.threads)
@@ -60,7 +62,7 @@ class Merge:
                     some = rows[start : start + ROWS_AT_ONCE]
                     sums[some] = weighted(sums[some], self.rate * updates[some], workers[some], curvature)
         sums += base
-        return write_block(self.folder, number, sums)
+        return write_round_block(self.folder, number, sums, self.is_next_shared)
 
 
 def weighted(sums: np.ndarray, rate_sums: np.ndarray, workers: np.ndarray, curvature: Curvature) -> np.ndarray:

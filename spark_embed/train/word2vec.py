@@ -79,8 +79,8 @@ class Word2Vec(Trainer):
 
     def _check_memory(self, rows: int, workers: int, blocks: int) -> None:
         stored = 4 * rows * self.settings.dim
-        # Beside its own copy, a lone worker holds a block per thread; one of several holds the round's whole model.
-        beside = stored if workers > 1 else stored * min(self.threads(workers), blocks) // blocks
+        # Beside its own copy, a lone worker holds a block per thread; one of several holds the round's halves.
+        beside = stored // 2 if workers > 1 else stored * min(self.threads(workers), blocks) // blocks
         needed = 4 * rows * (padded_width(self.settings.dim) + 4) + beside
         to_lower = "--dim, --max-vocab or --min-count" + ", or --buckets" * self.has_ngrams
         each = check_memory(self.cluster, f"{self.method} with {rows:,} rows", needed, workers, to_lower)
@@ -114,6 +114,7 @@ class Word2Vec(Trainer):
             workers=workers,
             threads=self.threads(workers),
             folder=folder if workers == 1 else f"{folder}-changes",
+            is_next_shared=checkpoint.workers > 1 and stop < plan["ends"][-1],
         )
         outcomes = self.cluster.map_shares(work.train_workers, range(workers))
         untrained = (1 + settings.negatives) * math.log(2)
@@ -124,9 +125,8 @@ class Word2Vec(Trainer):
         if workers > 1:
             changes = [outcome.files[0] for outcome in outcomes]
             curvatures = outcomes[0].curvatures if settings.merge == "curvature" else None
-            merge = Merge(
-                model, changes, folder, self.cluster.task_cores, work.rate(0.5), self.vocabulary.size, curvatures
-            )
+            threads, rate, words = self.cluster.task_cores, work.rate(0.5), self.vocabulary.size
+            merge = Merge(model, changes, folder, threads, rate, words, curvatures, work.is_next_shared)
             blocks = tuple(self.cluster.map_shares(merge.blocks, range(len(model.blocks))))
             files.remove(work.folder)
         epochs = np.linspace(start, stop, len(losses) + 1)[1:] * plan["epochs"] / work.total

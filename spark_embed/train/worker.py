@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spark_embed.kernels.merge import take_changes
+from spark_embed.kernels.merge import fill_block, take_changes
 from spark_embed.kernels.random import draw_from_alias, stream
 from spark_embed.kernels.simd import aligned_rows
 from spark_embed.kernels.word2vec import Objective, pooled_inputs, train
 from spark_embed.shares import even_ranges, in_threads
 from spark_embed.store.arrays import read_part, write_parts
-from spark_embed.store.matrix import Matrix, write_block
+from spark_embed.store.matrix import Matrix
+from spark_embed.train.halves import read_halves, write_round_block
 from spark_embed.train.merge import Curvature
 from spark_embed.train.packing import Packed
 
@@ -45,6 +46,7 @@ class Round:
     workers: int
     threads: int
     folder: str
+    is_next_shared: bool  # whether another round follows, with several workers
 
     @property
     def stretches(self) -> int:
@@ -64,12 +66,14 @@ class Round:
             self.model.read(into=model)
             losses = self._train_share(0, model, objective, np.empty(0, np.float32))
             urls = in_threads(
-                lambda b: write_block(self.folder, b, model[b::blocks, :width]), range(blocks), self.threads
+                lambda b: write_round_block(self.folder, b, model[b::blocks, :width], self.is_next_shared),
+                range(blocks),
+                self.threads,
             )
             return [Outcome(losses, tuple(urls))]
-        bases = list(self.model.each_block())
+        bases = read_halves(self.model)
         for number, base in enumerate(bases):
-            model[number::blocks, :width] = base
+            fill_block(model, base, number, blocks)
         updates, outcomes = np.zeros(len(model), np.float32), []
         for worker in workers:
             losses = self._train_share(worker, model, objective, updates)

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spark_embed.kernels.merge import add_changes, take_changes
+from spark_embed.kernels.merge import add_changes, fill_block, halved, take_changes
 from spark_embed.kernels.simd import aligned_rows
 from spark_embed.train.merge import CURVATURE_PER_SCORE, Curvature, weighted
 from spark_embed.train.schedule import round_ends
@@ -23,11 +23,14 @@ def test_the_weights_equal_the_formula(seed, workers, rate_sum):
 def test_changes_travel_and_the_model_is_put_back():
     random = np.random.default_rng(0)
     base, model, updates = random.normal(size=(7, 5)).astype(np.float32), aligned_rows(7, 5), np.zeros(7, np.float32)
-    change = np.zeros((7, 5), np.float32)
+    halves = halved(base.ravel()).reshape(7, 5)
+    fill_block(model, halves, 0, 1)
+    np.testing.assert_allclose(model[:, :5], base, rtol=2**-8)
+    base, change = model[:, :5].copy(), np.zeros((7, 5), np.float32)
     change[[1, 4, 5]], updates[[1, 4, 5]] = random.normal(size=(3, 5)), (2, 3, 4)
     model[:, :5] = base + change
     sums, (scores, workers) = np.zeros((3, 5), np.float32), np.zeros((2, 3), np.float32)
-    places, counted, changes = take_changes(model, base[1::2].copy(), 1, 2, updates)
+    places, counted, changes = take_changes(model, halves[1::2].copy(), 1, 2, updates)
     for _ in range(2):
         add_changes(places, counted, changes.ravel(), sums, scores, workers)
     np.testing.assert_allclose(sums, 2 * change[1::2], rtol=2**-8)
