@@ -30,7 +30,7 @@ from spark_embed.train.worker import Round
 
 BLOCK_VALUES = 1 << 22
 # Without --epochs, a small corpus is read often enough to make this many tokens.
-SMALL_CORPUS_TOKENS, USUAL_EPOCHS, MOST_EPOCHS = 20_000_000, 5, 20
+SMALL_CORPUS_TOKENS, USUAL_EPOCHS, MOST_EPOCHS = 20_000_000, 5, 10
 REFRESH_EPOCHS = 0.6  # of the usual number, unless more than that share of the text is new
 SMALLEST_REFRESH, FEWEST_REPLAYED = 0.01, 20_000  # of the corpus, and in tokens
 
