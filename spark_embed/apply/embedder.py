@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from spark_embed.arrow import booleans, index_in, strings, take, to_arrow, to_numpy
 from spark_embed.counts.phrases import with_phrases
-from spark_embed.counts.vocabulary import Vocabulary, idf
+from spark_embed.counts.vocabulary import Vocabulary
 from spark_embed.errors import SparkEmbedError
 from spark_embed.kernels.pooling import pool_documents
 from spark_embed.kernels.simd import aligned_rows
@@ -23,6 +23,7 @@ from spark_embed.text.records import Records
 from spark_embed.text.segment import Segment
 from spark_embed.text.tokenizer import Tokenizer
 from spark_embed.vectors.space import inverse
+from spark_embed.vectors.weighting import idf
 from spark_embed.vectors.word_vectors import WordVectors
 
 WEIGHTINGS = ("mean", "tfidf", "sif")

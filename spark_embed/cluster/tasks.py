@@ -105,9 +105,10 @@ class Cluster:
         return self.task_cores * max(1, (self.local_slots or 0) // workers)
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-        """`function` of each item. A task with several cores takes that many items at once."""
+        """`function` of each item. A task with several cores takes that many items at once, if no executor idles."""
         items, cores = list(items), self.task_cores
-        tasks = min(-(-len(items) // cores), 4 * self.local_slots if self.local_slots else len(items))
+        tasks = max(-(-len(items) // cores), self.executors)
+        tasks = min(tasks, 4 * self.local_slots if self.local_slots else tasks, len(items))
         return self._run(partial(in_threads, function, threads=cores), items, tasks)
 
     def map_shares(self, function: Callable[[list[Item]], list[Result]], items: Iterable[Item]) -> list[Result]:

@@ -2,12 +2,11 @@
 
 from functools import partial
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from spark_embed.arrow import take, to_arrow, utf8_strings
-from spark_embed.counts.vocabulary import Vocabulary, idf, tokenized_corpus
+from spark_embed.counts.vocabulary import Vocabulary, tokenized_corpus
 from spark_embed.kernels.streams import count_terms, tally
 from spark_embed.steps import Job, Step
 from spark_embed.store import schemas
@@ -15,6 +14,7 @@ from spark_embed.store.corpus import HeldSegment
 from spark_embed.store.manifest import Artifact
 from spark_embed.store.segments import read_segment
 from spark_embed.store.tables import write_part
+from spark_embed.vectors.weighting import idf, tfidf
 
 
 def _write_documents(folder: str, numbered: tuple[int, HeldSegment]) -> None:
@@ -31,7 +31,7 @@ def _write_documents(folder: str, numbered: tuple[int, HeldSegment]) -> None:
 def _write_tfidf(folder: str, vocabulary: Vocabulary, documents: int, numbered: tuple[int, HeldSegment]) -> int:
     segment, known = read_segment(numbered[1].name), vocabulary.read()
     rows, word_ids, counts = count_terms(segment.ids_in(known["words"]), vocabulary.size)
-    weights = np.log10(counts + 1) * idf(known["doc_freqs"], documents)[word_ids]
+    weights = tfidf(counts, idf(known["doc_freqs"], documents)[word_ids])
     write_part(folder, numbered[0], schemas.TFIDF, segment.doc_ids[rows], word_ids, counts, weights)
     return len(counts)
 

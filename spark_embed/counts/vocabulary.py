@@ -21,6 +21,7 @@ from spark_embed.store.manifest import Artifact
 from spark_embed.store.segments import WORD_BUCKETS, read_word_counts
 from spark_embed.store.store import Snapshot
 from spark_embed.store.tables import write_part
+from spark_embed.vectors.weighting import idf
 
 ROWS_PER_SUM = 4_000_000
 TOKENS_PER_TASK = 50_000_000
@@ -110,10 +111,6 @@ def ranked(part: Part, max_vocab: int | None) -> Part:
     keys = pa.Table.from_arrays([to_arrow(part["counts"]), part["words"]], ["count", "word"])
     order = pc.sort_indices(keys, [("count", "descending"), ("word", "ascending")])
     return _rows(part, to_numpy(order)[:max_vocab])
-
-
-def idf(doc_freqs: np.ndarray, documents: int) -> np.ndarray:
-    return np.log10(documents / doc_freqs)
 
 
 def _write_ranked(urls: Sequence[str], max_vocab: int | None, documents: int, folder: str) -> Vocabulary:

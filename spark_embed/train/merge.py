@@ -33,7 +33,7 @@ class Curvature(NamedTuple):
 @dataclass(frozen=True)
 class Merge:
     model: Matrix
-    changes: Sequence[str]  # one file per worker, with a part per block
+    changes: Sequence[Sequence[str]]  # per worker, files that have a part per block; blocks are dealt to them in turn
     folder: str
     threads: int
     rate: float
@@ -48,7 +48,8 @@ class Merge:
         base = self.model.block(number)
         sums = np.zeros(base.shape, np.float32)
         updates, workers = np.zeros((2, len(base)), np.float32)
-        for part in part_of_each(self.changes, number):
+        index, file = divmod(number, len(self.changes[0]))
+        for part in part_of_each([urls[file] for urls in self.changes], index):
             add_changes(*part.values(), sums, updates, workers)
         if self.curvatures is None:
             sums /= len(self.changes)

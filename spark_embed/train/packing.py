@@ -23,6 +23,9 @@ from spark_embed.store.segments import read_segment
 from spark_embed.text.segment import Segment, document_sizes
 
 TOKENS_PER_TASK = 32_000_000
+# Mixing all slices with each other would take their number squared in requests. So they are dealt into cohorts of at
+# most this many, from all over the corpus, and the cohorts' files take turns in the sequence.
+MOST_SOURCES = 64
 
 
 class Packed(msgspec.Struct, frozen=True):
@@ -78,10 +81,12 @@ class Replay:
 
 def pack(job: Job, folder: str, replay: Replay | None = None) -> Packed:
     corpus, scratch, seed = tokenized_corpus(job.made), job.scratch("dealt"), job.settings.seed
-    groups = max(2, -(-corpus.tokens // TOKENS_PER_TASK))
     slices = grouped(corpus.segments, lambda held: held.tokens, min(TOKENS_PER_TASK, corpus.tokens / 3))
+    cohorts = -(-len(slices) // MOST_SOURCES)
+    groups = max(2, -(-corpus.tokens // (TOKENS_PER_TASK * cohorts)))  # of each cohort
     urls = job.cluster.map(partial(_deal, Vocabulary.of(job.made), replay, groups, seed, scratch), enumerate(slices))
-    sizes, lines = zip(*job.cluster.map(partial(_mix, urls, seed, folder), range(groups)), strict=True)
+    mix = partial(_mix, urls, cohorts, seed, folder)
+    sizes, lines = zip(*job.cluster.map(mix, range(groups * cohorts)), strict=True)
     files.remove(scratch)
     return Packed(tuple(np.cumsum(sizes).tolist()), sum(lines))
 
@@ -109,8 +114,8 @@ def _deal(
     return url
 
 
-def _mix(urls: Sequence[str], seed: int, folder: str, group: int) -> tuple[int, int]:
-    ids = np.concatenate([part["ids"] for part in part_of_each(urls, group)])
+def _mix(urls: Sequence[str], cohorts: int, seed: int, folder: str, group: int) -> tuple[int, int]:
+    ids = np.concatenate([part["ids"] for part in part_of_each(urls[group % cohorts :: cohorts], group // cohorts)])
     spans = line_spans(ids)
     files.write(f"{folder}/{group}.i32", gather_lines(ids, spans, 1, stream(seed, group))[0].data)
     return len(ids), len(spans)

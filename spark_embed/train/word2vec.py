@@ -123,7 +123,7 @@ class Word2Vec(Trainer):
         self.check_loss(losses.max(), 3 * untrained, work.first_rate)
         blocks = outcomes[0].files
         if workers > 1:
-            changes = [outcome.files[0] for outcome in outcomes]
+            changes = [outcome.files for outcome in outcomes]
             curvatures = outcomes[0].curvatures if settings.merge == "curvature" else None
             threads, rate, words = self.cluster.task_cores, work.rate(0.5), self.vocabulary.size
             merge = Merge(model, changes, folder, threads, rate, words, curvatures, work.is_next_shared)

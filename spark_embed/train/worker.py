@@ -3,6 +3,7 @@
 import math
 import uuid
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -26,7 +27,7 @@ SAMPLES, SAMPLED_TOKENS = 4096, 100_000
 
 class Outcome(NamedTuple):
     losses: np.ndarray  # for each of the round's stretches, the summed loss and the number of predictions
-    files: tuple[str, ...]  # a lone worker's new blocks, or else one file of changes
+    files: tuple[str, ...]  # a lone worker's new blocks, or else its changes in a file per thread
     curvatures: str | None = None  # a file with a part each for output and input rows
 
 
@@ -72,17 +73,22 @@ class Round:
             )
             return [Outcome(losses, tuple(urls))]
         bases = read_halves(self.model)
-        for number, base in enumerate(bases):
-            fill_block(model, base, number, blocks)
-        updates, outcomes = np.zeros(len(model), np.float32), []
+        in_threads(lambda number: fill_block(model, bases[number], number, blocks), range(blocks), self.threads)
+        updates, outcomes, streams = np.zeros(len(model), np.float32), [], min(self.threads, blocks)
+
+        def write_changes(name: str, first: int) -> str:
+            changes = (take_changes(model, bases[b], b, blocks, updates) for b in range(first, blocks, streams))
+            parts = (dict(zip(("places", "scores", "changes"), part, strict=True)) for part in changes)
+            write_parts(url := f"{name}-{first}.arrow", parts)
+            return url
+
         for worker in workers:
             losses = self._train_share(worker, model, objective, updates)
-            url = f"{self.folder}/{worker}-{uuid.uuid4().hex[:8]}.arrow"
-            if curvatures := f"{url}.curvatures" if worker == 0 else None:
+            name = f"{self.folder}/{worker}-{uuid.uuid4().hex[:8]}"
+            if curvatures := f"{name}-curvatures.arrow" if worker == 0 else None:
                 write_parts(curvatures, map(Curvature._asdict, self._curvatures(model, objective)))
-            changes = (take_changes(model, base, number, blocks, updates) for number, base in enumerate(bases))
-            write_parts(url, (dict(zip(("places", "scores", "changes"), part, strict=True)) for part in changes))
-            outcomes.append(Outcome(losses, (url,), curvatures))
+            urls = in_threads(partial(write_changes, name), range(streams), self.threads)
+            outcomes.append(Outcome(losses, tuple(urls), curvatures))
         return outcomes
 
     def _train_share(self, worker: int, model: np.ndarray, objective: Objective, updates: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ from spark_embed.errors import SparkEmbedError
 from spark_embed.store.cells import TFIDF_COLUMNS, scan_cells
 from spark_embed.vectors.space import WordList, inverse, top
 from spark_embed.vectors.sparse import count_table, vocabulary_of
+from spark_embed.vectors.weighting import tfidf
 from spark_embed.vectors.word_vectors import Source, snapshot_of
 
 
@@ -37,7 +38,7 @@ class Documents:
         if not (ids >= 0).any():
             raise SparkEmbedError(f"no word of {text[:60]!r} is in the vocabulary; try other words")
         idf = to_numpy(self._snapshot.read("vocabulary", ["idf"])["idf"])
-        return self._nearest(np.log10(np.bincount(ids[ids >= 0], minlength=len(idf)) + 1) * idf, k, [])
+        return self._nearest(tfidf(np.bincount(ids[ids >= 0], minlength=len(idf)), idf), k, [])
 
     def near_document(self, document: int | str, k: int = 10) -> list[Match]:
         """The k other documents nearest to one, given by its `source` or its `doc_id`."""

@@ -11,7 +11,7 @@ from spark_embed.store.store import Snapshot
 from spark_embed.store.tables import matrix_of, open_part, parts
 from spark_embed.vectors.space import WordList
 from spark_embed.vectors.sparse import vocabulary_of
-from spark_embed.vectors.weighting import Weighting
+from spark_embed.vectors.weighting import Weighting, tfidf
 from spark_embed.vectors.word_vectors import Source, snapshot_of
 
 PROJECTION = "projection/svd"
@@ -48,7 +48,7 @@ def fold_in_document(store: Source, text: str) -> np.ndarray | None:
         )
     ids = WordList(*vocabulary_of(snapshot)).ids(snapshot.tokenizer(text))
     idf = to_numpy(snapshot.read("vocabulary", ["idf"])["idf"])
-    return _projected(snapshot, np.log10(np.bincount(ids[ids >= 0], minlength=len(idf)) + 1) * idf)
+    return _projected(snapshot, tfidf(np.bincount(ids[ids >= 0], minlength=len(idf)), idf))
 
 
 def _matrix_kind(snapshot: Snapshot) -> str:

@@ -1,4 +1,4 @@
-"""Weighs rows of `cooccurrence`."""
+"""Turns counts into weights: tf-idf for documents, and PPMI or logarithms for co-occurrences."""
 
 from dataclasses import dataclass
 
@@ -7,6 +7,14 @@ import numpy as np
 from spark_embed.store.arrays import read_part
 from spark_embed.store.cells import Cells
 from spark_embed.store.store import Snapshot
+
+
+def idf(doc_freqs: np.ndarray, documents: int) -> np.ndarray:
+    return np.log10(documents / doc_freqs)
+
+
+def tfidf(counts: np.ndarray, idfs: np.ndarray) -> np.ndarray:
+    return np.log10(counts + 1) * idfs
 
 
 @dataclass(frozen=True)

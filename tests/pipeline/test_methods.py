@@ -248,3 +248,15 @@ def test_train_needs_no_input(count, spark, store, topics):
     record = spark_embed.train_store(store, spark=spark, method="cbow", dim=16, sample=0, quiet=True)
     assert list(record.plan) == ["vectors/cbow"]
     assert topic_purity(store) > 0.98
+
+
+def test_packing_in_cohorts_keeps_every_token(run, store, tmp_path, monkeypatch):
+    corpus = write_shards(tmp_path / "corpus", *(topic_lines(20_000, seed) for seed in range(3)))
+    seen, train = [], worker.train
+    monkeypatch.setattr("spark_embed.train.packing.MOST_SOURCES", 2)
+    monkeypatch.setattr(Cluster, "map_shares", lambda _, function, items: function(list(items)))
+    monkeypatch.setattr(worker, "train", lambda model, ids, *rest: seen.append(ids) or train(model, ids, *rest))
+    run(corpus, epochs=1)
+    assert len(list((store / "segments").glob("*.tokens"))) == 3
+    ids = np.concatenate(seen)
+    assert np.bincount(ids[ids >= 0]).tolist() == [count for (count,) in rows(store, "vocabulary", "count")]
