@@ -12,7 +12,7 @@ import math
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -25,6 +25,7 @@ from spark_embed.kernels.glove import EXTRAS, GROUP_ROWS, deal_cells, train_tile
 from spark_embed.kernels.random import fill_uniform, shuffle, stream
 from spark_embed.kernels.simd import aligned_rows, padded_width
 from spark_embed.settings import Settings
+from spark_embed.shares import even_ranges
 from spark_embed.store.arrays import part_of_each, read_part, write_parts
 from spark_embed.store.cells import read_cells
 from spark_embed.store.matrix import Matrix, write_block
@@ -84,8 +85,8 @@ class Glove(Trainer):
         limit = self.job.options.round_tokens or CELLS_PER_CHECKPOINT * threads
         length = groups // workers if workers > 1 else groups * max(1, limit // plan["cells"])
         steps = range(first, min(first + length, groups * plan["passes"]))
-        rate = self.setting("rate")
-        work = _Round(model, checkpoint.data, self.settings, rate, steps, workers, threads, folder)
+        rate, is_small = self.setting("rate"), plan["cells"] <= CELLS_PER_GROUP
+        work = _Round(model, checkpoint.data, self.settings, rate, steps, workers, threads, folder, is_small)
         outcomes = self.cluster.map_shares(work.train_workers, range(workers))
         written = {number: url for outcome in outcomes for number, url in outcome.blocks.items()}
         # A lone worker's round is whole passes, and each gets its own loss.
@@ -116,6 +117,7 @@ class _Round:
     workers: int
     threads: int
     folder: str
+    keeps_tiles: bool  # from one pass to the next: small ones take longer to open than to train
 
     def train_workers(self, workers: list[int]) -> list[_Outcome]:
         with ThreadPoolExecutor(self.threads) as pool:
@@ -131,17 +133,25 @@ class _Round:
         def fetch(tile: tuple[int, int]) -> tuple[int, int, np.ndarray]:
             return *tile, read_part(f"{self.data}/{tile[0]}.arrow", tile[1])["cells"]
 
-        def train(tile: tuple[int, int, np.ndarray]) -> tuple[float, int]:
-            group, other, cells = tile
-            return train_tile(cells, *held[2 * group], *held[2 * other + 1], *objective), len(cells)
+        def train(tiles: list[tuple[int, int, np.ndarray]]) -> list[tuple[float, int]]:
+            return [
+                (train_tile(cells, *held[2 * group], *held[2 * other + 1], *objective), len(cells))
+                for group, other, cells in tiles
+            ]
+
+        def train_step(tiles: list[tuple[int, int, np.ndarray]]) -> np.ndarray:
+            batches = (tiles[slice(*batch)] for batch in even_ranges(len(tiles), min(len(tiles), 3 * self.threads)))
+            return np.sum([cost for batch in each(train, batches) for cost in batch], axis=0)
 
         def save(number: int) -> str:
             vectors, extras = held[number]
             return write_block(self.folder, number, np.hstack([vectors[:, : settings.dim], extras]))
 
+        if self.keeps_tiles:
+            fetch = cache(fetch)
         order = ((group, group ^ step % groups) for step in self.steps for group in own)
         tiles = files.fetch_each(fetch, order, self.data)
-        costs = np.array([np.sum(list(each(train, itertools.islice(tiles, len(own)))), axis=0) for _ in self.steps])
+        costs = np.array([train_step(list(itertools.islice(tiles, len(own)))) for _ in self.steps])
         return _Outcome(costs, dict(zip(numbers, each(save, numbers), strict=True)))
 
     def _load(self, number: int) -> tuple[np.ndarray, np.ndarray]:
