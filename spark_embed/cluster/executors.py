@@ -69,7 +69,8 @@ def check_memory(cluster: Cluster, what: str, worker_bytes: int, workers: int, t
     at_once = max(1, min(workers, slots))
     needed = each * at_once
     free, address_room, address_limit = _memory() if cluster.local_slots else cluster.once(_memory)
-    if address_limit and address_room < worker_bytes:
+    # Kernels, BLAS and mapped files have yet to take their address space.
+    if address_limit and address_room < each:
         granted = _bytes(conf.get("spark.executor.pyspark.memory", "0")) or address_limit
         factor = (address_limit - address_room + each) / address_limit
         room, remedy = address_room, f"add --conf spark.executor.pyspark.memory={_megabytes(granted * factor)}"

@@ -21,7 +21,7 @@ from spark_embed.s3.settings import aws_variables, settings_in
 from spark_embed.shares import Item, Result, in_threads
 
 MOST_EXECUTORS = 4096  # a higher setting stands for "no limit"
-_PYTHON_ERROR = re.compile(r"^\s*(?:[\w.]+\.)?(\w+(?:Error|Exception)): (.*)$", re.MULTILINE)
+_PYTHON_ERROR = re.compile(r"^\s*(?:[\w.]+\.)?(\w+(?:Error|Exception))(?:: (.*))?$", re.MULTILINE)
 
 
 class Cluster:
@@ -194,7 +194,11 @@ def task_failures(conf: Mapping[str, str]) -> Iterator[None]:
         if ours:
             raise SparkEmbedError(ours[0]) from None
         first_line = str(getattr(error, "java_exception", text)).strip().partition("\n")[0]
-        cause = ": ".join(found[-1]) if found else first_line.removeprefix("org.apache.spark.SparkException: ")
+        cause = (
+            ": ".join(filter(None, found[-1]))
+            if found
+            else first_line.removeprefix("org.apache.spark.SparkException: ")
+        )
         if "ModuleNotFoundError" in text:
             cause = next((message for kind, message in found if kind == "ModuleNotFoundError"), cause)
             raise SparkEmbedError(
