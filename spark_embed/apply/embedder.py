@@ -100,7 +100,10 @@ class Embedder:
     def of_records(self, records: Records, where: str) -> pa.ListArray:
         """A vector or null for each record."""
         count, dim, kind = len(records.texts), self._vectors.dim, records.are_tokens
-        lexicon, rows = self._known.pop(kind, (Lexicon(self._tokenizer, kind), _WordRows(dim)))
+        try:
+            lexicon, rows = self._known.pop(kind)
+        except KeyError:
+            lexicon, rows = Lexicon(self._tokenizer, kind), _WordRows(dim)
         encoder = Encoder(self._tokenizer, lexicon=lexicon)
         # A record without words gives no document, so each is named by its row.
         numbered = replace(records, ids=to_arrow(np.arange(count)), are_lines=False)

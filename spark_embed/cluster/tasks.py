@@ -41,9 +41,9 @@ class Cluster:
         """The SparkContext, whose first job is two seconds quicker than SQL's; None over Spark Connect."""
         if self._given or (self._master or "").startswith("sc://"):
             return None if "connect" in type(self.session).__module__ else self.session.sparkContext
-        began, self._started = time.perf_counter(), not has_context()
+        began, is_ours = time.perf_counter(), not has_context()
         context = start_context(self._master, self._verbose)
-        self.start_seconds = time.perf_counter() - began
+        self.start_seconds, self._started = time.perf_counter() - began, is_ours
         return context
 
     @cached_property
@@ -146,7 +146,7 @@ class Cluster:
 
     def close(self) -> None:
         # A local JVM of our own ends with this process, a second sooner than if it is asked to.
-        if self._started and self.is_running and (is_submitted() or not self.is_local):
+        if self._started and (is_submitted() or not self.is_local):
             self.context.stop()
 
 

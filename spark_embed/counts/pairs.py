@@ -78,7 +78,8 @@ def count_pairs(
     counting = _Counting(vocabulary, contexts, finish, job.scratch("partial"))
     measured = [] if contexts.unit == "window" else job.cluster.map(counting.pairs_per_word, enumerate(slices))
     ranges = job.cluster.once(_cut_ranges, vocabulary, contexts, measured, budget // BUDGET_PER_CELL)
-    files.remove(counting.scratch)
+    if measured:
+        files.remove(counting.scratch)
     if len(slices) == 1:
         return job.cluster.map_shares(partial(counting.whole, slices[0], job.cluster.task_cores), ranges)
     urls = job.cluster.map(partial(counting.partial, ranges), enumerate(slices))
