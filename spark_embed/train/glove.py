@@ -30,7 +30,7 @@ from spark_embed.store.arrays import part_of_each, read_part, write_parts
 from spark_embed.store.cells import read_cells
 from spark_embed.store.matrix import Matrix, write_block
 from spark_embed.store.tables import parts
-from spark_embed.train.trainer import Checkpoint, Origin, Trainer, VectorRows
+from spark_embed.train.trainer import Checkpoint, Origin, Plan, Trainer, VectorRows
 
 FEWEST_GROUPS, MOST_GROUPS = 32, 1024
 CACHED_BYTES = 1 << 20  # of one group's rows
@@ -40,16 +40,23 @@ CELLS_PER_CHECKPOINT = 150_000_000  # per thread of a lone worker
 REFRESH_SHARE = 0.2  # of the passes, unless more than that share of the text is new
 
 
-class Glove(Trainer):
+class Passes(Plan, frozen=True):
+    passes: int
+    cells: int
+    steps_done: int = 0
+
+
+class Glove(Trainer[Passes]):
     uses = ("dim", "epochs", "rate", "seed", "output", "x_max", "alpha", "decay")
     when_unset: ClassVar[dict[str, Any]] = {"epochs": 15, "rate": 0.1, "output": "w+c"}
     unit = "cells"
+    plan_type = Passes
 
     @staticmethod
     def needs(settings: Settings) -> Sequence[str]:
         return ["cooccurrence"]
 
-    def prepare(self, workers: int, origin: Origin | None) -> Checkpoint:
+    def prepare(self, workers: int, origin: Origin | None) -> Checkpoint[Passes]:
         settings, words, data = self.settings, self.vocabulary.size, self.job.scratch("data")
         cells = self.job.made.artifact("cooccurrence").facts["cells"]
         if not cells:
@@ -76,16 +83,16 @@ class Glove(Trainer):
             workers=workers,
             model=self.first_model(2 * words, settings.dim + EXTRAS, 2 << bits, workers, first_rows),
             data=data,
-            plan={"passes": passes, "cells": cells, "work": cells * passes, "steps_done": 0},
+            plan=Passes(cells * passes, passes, cells),
         )
 
-    def run_round(self, checkpoint: Checkpoint, folder: str) -> Checkpoint:
+    def run_round(self, checkpoint: Checkpoint[Passes], folder: str) -> Checkpoint[Passes]:
         plan, workers, model = checkpoint.plan, checkpoint.workers, checkpoint.model
-        groups, threads, first = len(model.blocks) // 2, self.threads(workers), plan["steps_done"]
+        groups, threads, first = len(model.blocks) // 2, self.threads(workers), plan.steps_done
         limit = self.job.options.round_tokens or CELLS_PER_CHECKPOINT * threads
-        length = groups // workers if workers > 1 else groups * max(1, limit // plan["cells"])
-        steps = range(first, min(first + length, groups * plan["passes"]))
-        rate, is_small = self.setting("rate"), plan["cells"] <= CELLS_PER_GROUP
+        length = groups // workers if workers > 1 else groups * max(1, limit // plan.cells)
+        steps = range(first, min(first + length, groups * plan.passes))
+        rate, is_small = self.setting("rate"), plan.cells <= CELLS_PER_GROUP
         work = _Round(model, checkpoint.data, self.settings, rate, steps, workers, threads, folder, is_small)
         outcomes = self.cluster.map_shares(work.train_workers, range(workers))
         written = {number: url for outcome in outcomes for number, url in outcome.blocks.items()}
@@ -96,9 +103,9 @@ class Glove(Trainer):
         self.check_loss(losses.max(), 1000, rate)
         model = Matrix(model.rows, model.width, tuple(written[number] for number in range(2 * groups)))
         curve = [(end / groups, loss) for end, loss in zip(ends, losses, strict=True)]
-        return checkpoint.after_round(model, steps.stop / groups / plan["passes"], curve, steps_done=steps.stop)
+        return checkpoint.after_round(model, steps.stop / groups / plan.passes, curve, steps_done=steps.stop)
 
-    def vector_rows(self, checkpoint: Checkpoint) -> VectorRows:
+    def vector_rows(self, checkpoint: Checkpoint[Passes]) -> VectorRows:
         return partial(_vectors, checkpoint.model, self.setting("output") == "w+c")
 
 

@@ -12,9 +12,18 @@ from spark_embed.store.arrays import part_of_each, read_part
 from spark_embed.store.matrix import Matrix
 from spark_embed.train.halves import write_round_block
 
-# The usual σ(1 - σ) of a score is 0.12, and both of its rows correct the same error. Below 0.15 rounds overshoot.
-CURVATURE_PER_SCORE = 0.28
 ROWS_AT_ONCE = 2048  # they stay in cache from one product to the next
+
+
+class Damping(NamedTuple):
+    """The curvature that one score adds to its output row and to its input row.
+
+    The usual σ(1 - σ) of a score is 0.12, so the two rows undo 0.12 / output + 0.12 / input of an error between them.
+    Well past 1, rounds overshoot. The split should leave both kinds of rows as long as one worker makes them.
+    """
+
+    output: float
+    input: float
 
 
 class Curvature(NamedTuple):
@@ -37,6 +46,7 @@ class Merge:
     folder: str
     threads: int
     rate: float
+    damping: Damping
     output_rows: int
     curvatures: str | None  # a file; None takes the plain mean
     is_next_shared: bool
@@ -58,7 +68,7 @@ class Merge:
             is_output = shared * len(self.model.blocks) + number < self.output_rows
             for side, rows in enumerate((shared[is_output], shared[~is_output])):
                 directions, strengths = read_part(self.curvatures, side).values()
-                curvature = Curvature(directions.reshape(len(strengths), -1), strengths)
+                curvature = Curvature(directions.reshape(len(strengths), -1), strengths * self.damping[side])
                 for start in range(0, len(rows), ROWS_AT_ONCE):
                     some = rows[start : start + ROWS_AT_ONCE]
                     sums[some] = weighted(sums[some], self.rate * updates[some], workers[some], curvature)
@@ -69,5 +79,5 @@ class Merge:
 def weighted(sums: np.ndarray, rate_sums: np.ndarray, workers: np.ndarray, curvature: Curvature) -> np.ndarray:
     """What the workers would have done in sequence: their sum where the loss is flat, their mean where it is steep."""
     turned = sums @ curvature.directions
-    weigh_directions(turned, np.float32(CURVATURE_PER_SCORE) * rate_sums, workers, curvature.strengths)
+    weigh_directions(turned, rate_sums, workers, curvature.strengths)
     return turned @ curvature.directions.T

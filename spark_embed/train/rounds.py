@@ -34,7 +34,8 @@ def _train(kind: type[Trainer], job: Job) -> Artifact:
     is_warm = origin is not None
     saved = job.writer.manifest.unpublished.get(f"checkpoint/{job.name}")
     if saved and saved.basis == job.basis and not (job.options.from_scratch and saved.facts["warm"]):
-        is_warm, checkpoint = saved.facts["warm"], msgspec.convert(saved.facts["checkpoint"], Checkpoint)
+        stored = Checkpoint[trainer.plan_type]  # type: ignore[name-defined]
+        is_warm, checkpoint = saved.facts["warm"], msgspec.convert(saved.facts["checkpoint"], stored)
         checkpoint = msgspec.structs.replace(
             checkpoint, model=checkpoint.model.under(job.root), data=f"{job.root}/{checkpoint.data}"
         )
@@ -49,7 +50,7 @@ def _train(kind: type[Trainer], job: Job) -> Artifact:
         for folder in before - _folders(checkpoint):
             files.remove(folder)
         note = f"round {checkpoint.rounds_done}, loss {checkpoint.loss:.4f}"
-        job.stage.advance(checkpoint.progress, checkpoint.plan["work"], trainer.unit, note)
+        job.stage.advance(checkpoint.progress, checkpoint.plan.work, trainer.unit, note)
     return _write_tables(trainer, checkpoint, _reference(job, origin), is_warm)
 
 

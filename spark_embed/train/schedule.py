@@ -24,13 +24,12 @@ def round_ends(
     total = size * epochs
     if workers == 1:  # nothing to merge: a round is only a checkpoint
         return list(_even(0, total, most or max(4 * TOKENS_PER_WORKER * threads, balanced)))
-    longest = min(
-        -(-size // _rounds_per_epoch(workers, size, epochs, fewest)),
-        workers * (most or max(TOKENS_PER_WORKER, balanced)),
-    )
+    per_epoch = _rounds_per_epoch(workers, size, epochs, fewest)
+    longest = min(-(-size // per_epoch), workers * (most or max(TOKENS_PER_WORKER, balanced)))
     ends = [max(1, min(int(size * FIRST_ROUND_SHARE), most or FIRST_ROUND_TOKENS))]
-    while ends[-1] < longest / 2:  # a young model changes fastest
-        ends.append(2 * ends[-1])
+    growth = 4 if per_epoch == 1 else 2
+    while growth * ends[-1] < longest:  # a young model changes fastest
+        ends.append(growth * ends[-1])
     return [*ends, *_even(ends[-1], total, longest)]
 
 
@@ -38,8 +37,8 @@ def _rounds_per_epoch(workers: int, size: int, epochs: int, fewest: int) -> int:
     """More workers see less of the round each, and so must meet more often. Many epochs make up for it."""
     usual = fewest if workers == 2 else 6 if workers <= 4 else 12 if workers <= 16 else 16 if workers <= 64 else 24
     if size > usual * workers * TOKENS_PER_WORKER:  # on a large corpus, moving the model is what takes the time
-        usual = min(usual, 4)
-    return max(2, min(usual, 5 * usual // epochs, size // SHORTEST_ROUND))
+        usual = min(usual, 4 if usual > 3 else -(-5 // epochs))
+    return min(usual, max(2, min(5 * usual // epochs, size // SHORTEST_ROUND)))
 
 
 def _even(start: int, stop: int, longest: int) -> Iterator[int]:

@@ -27,10 +27,10 @@ from spark_embed.store.matrix import Matrix, write_block
 from spark_embed.store.tables import parts, write_part
 from spark_embed.store.vector_table import PART_VALUES
 from spark_embed.train.chunked_matrix import ChunkedMatrix
-from spark_embed.train.trainer import Checkpoint, Origin, Trainer, VectorRows, rotated
+from spark_embed.train.trainer import Checkpoint, Origin, Plan, Trainer, VectorRows, rotated
 from spark_embed.vectors.weighting import Weighting
 
-MOST_ROUNDS = 100
+USUAL_ROUNDS, MOST_ROUNDS = 6, 100
 BLOCK_VALUES = 1 << 20
 # Of the largest squared singular value. A shift of at least this keeps the basis whole where A lacks rank.
 ROUNDING = 1e-6
@@ -71,15 +71,22 @@ class _Basis:
         return dense
 
 
-class Svd(Trainer):
+class Iteration(Plan, frozen=True):
+    squares: float  # of all cells
+    shift: float
+    values: list[float]  # the singular values so far
+
+
+class Svd(Trainer[Iteration]):
     uses = ("dim", "seed", "svd_matrix", "svd_exponent", "svd_tolerance", "ppmi_smoothing", "ppmi_shift")
     unit = "cells"
+    plan_type = Iteration
 
     @staticmethod
     def needs(settings: Settings) -> Sequence[str]:
         return ["tfidf" if settings.svd_matrix == "tfidf" else "cooccurrence"]
 
-    def prepare(self, workers: int, origin: Origin | None) -> Checkpoint:
+    def prepare(self, workers: int, origin: Origin | None) -> Checkpoint[Iteration]:
         settings, words, data = self.settings, self.vocabulary.size, self.job.scratch("data")
         # Spare directions speed up the last wanted ones.
         width = min(words, padded_width(settings.dim + max(16, settings.dim // 3)))
@@ -101,16 +108,14 @@ class Svd(Trainer):
         )
         _Basis(model, "basis").save(np.eye(width))
         matrix.write_index(chunks)
-        plan = {"shift": -ROUNDING * squares, "values": [], "squares": squares}
-        return Checkpoint(
-            workers=workers, model=model, data=data, plan=plan | {"work": 6 * sum(c.cells for c in chunks)}
-        )
+        plan = Iteration(USUAL_ROUNDS * sum(chunk.cells for chunk in chunks), squares, -ROUNDING * squares, [])
+        return Checkpoint(workers=workers, model=model, data=data, plan=plan)
 
-    def run_round(self, checkpoint: Checkpoint, folder: str) -> Checkpoint:
+    def run_round(self, checkpoint: Checkpoint[Iteration], folder: str) -> Checkpoint[Iteration]:
         model, plan, workers, dim = checkpoint.model, checkpoint.plan, checkpoint.workers, self.settings.dim
         basis, scratch = _Basis(model, "basis"), f"{folder}-products"
         multiply = partial(_multiply, basis, ChunkedMatrix(checkpoint.data), workers, self.threads(workers), scratch)
-        add_up = partial(_add_up, basis, self.cluster.map_shares(multiply, range(workers)), plan["shift"], folder)
+        add_up = partial(_add_up, basis, self.cluster.map_shares(multiply, range(workers)), plan.shift, folder)
         blocks, grams = zip(*self.cluster.map(add_up, range(len(model.blocks))), strict=True)
         files.remove(scratch)
         overlap, projected, next_overlap = np.sum(grams, axis=0)
@@ -120,8 +125,8 @@ class Svd(Trainer):
         squares, mixing = np.maximum(squares[::-1], 0), whitening @ mixing[:, ::-1]
         squares[squares < NEGLIGIBLE * squares[0]] = 0
         values = np.sqrt(np.pad(squares, (0, dim))[:dim])
-        change = np.max(np.abs(values - (plan["values"] or 0)) / np.maximum(values, 1e-4 * values[0]))
-        rounds, loss = checkpoint.rounds_done + 1, max(0, 1 - (values**2).sum() / plan["squares"])
+        change = np.max(np.abs(values - (plan.values or 0)) / np.maximum(values, 1e-4 * values[0]))
+        rounds, loss = checkpoint.rounds_done + 1, max(0, 1 - (values**2).sum() / plan.squares)
         if change < self.settings.svd_tolerance or rounds == MOST_ROUNDS:
             _Basis(model, "singular").save(basis.mixing() @ np.pad(mixing, ((0, 0), (0, dim)))[:, :dim])
             return checkpoint.after_round(model, 1, [(rounds, loss)], values=values.tolist())
@@ -133,17 +138,17 @@ class Svd(Trainer):
             if len(squares) > dim and squares[-1] > 2 * ROUNDING * squares[0]
             else -ROUNDING * squares[0]
         )
-        plan = {"values": values.tolist(), "shift": float(shift)}
-        return checkpoint.after_round(following, rounds / max(6, rounds + 1), [(rounds, loss)], **plan)
+        progress = rounds / max(USUAL_ROUNDS, rounds + 1)
+        return checkpoint.after_round(following, progress, [(rounds, loss)], values=values.tolist(), shift=float(shift))
 
-    def vector_rows(self, checkpoint: Checkpoint) -> VectorRows:
+    def vector_rows(self, checkpoint: Checkpoint[Iteration]) -> VectorRows:
         singular, exponent = _Basis(checkpoint.model, "singular"), self.settings.svd_exponent
         if self.settings.svd_matrix == "tfidf":  # words are the columns
             return partial(_scaled_rows, singular, _powers(checkpoint, exponent))
         return partial(_projected_rows, singular, ChunkedMatrix(checkpoint.data), _powers(checkpoint, exponent - 1))
 
     def write_other_tables(
-        self, checkpoint: Checkpoint, rotation: np.ndarray | None
+        self, checkpoint: Checkpoint[Iteration], rotation: np.ndarray | None
     ) -> tuple[list[str], dict[str, Any]]:
         """A new row of the matrix, times the table `projection`, is its vector."""
         scales = _powers(checkpoint, self.settings.svd_exponent - 1)
@@ -151,7 +156,7 @@ class Svd(Trainer):
         ranges = even_ranges(words, 2 + words * self.settings.dim // PART_VALUES)
         table = f"projection/{self.method}"
         self.cluster.map(partial(_write_projection, f"{self.job.folder}/{table}", rows, rotation), enumerate(ranges))
-        return [table], {"singular_values": checkpoint.plan["values"]}
+        return [table], {"singular_values": checkpoint.plan.values}
 
 
 def _whitening(gram: np.ndarray, floor: float, drop: bool) -> np.ndarray:
@@ -164,8 +169,8 @@ def _whitening(gram: np.ndarray, floor: float, drop: bool) -> np.ndarray:
     return scaled[:, strengths > floor] if drop else scaled @ directions.T
 
 
-def _powers(checkpoint: Checkpoint, exponent: float) -> np.ndarray:
-    values = np.array(checkpoint.plan["values"])
+def _powers(checkpoint: Checkpoint[Iteration], exponent: float) -> np.ndarray:
+    values = np.array(checkpoint.plan.values)
     return np.power(values, exponent, out=np.zeros(len(values)), where=values > 0).astype(np.float32)
 
 

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import msgspec
 import numpy as np
@@ -24,13 +24,22 @@ VectorRows = Callable[[Sequence[tuple[int, int]]], Iterator[np.ndarray]]
 Fill = Callable[[np.ndarray], np.ndarray]
 
 
-class Checkpoint(msgspec.Struct, frozen=True, kw_only=True):
+class Plan(msgspec.Struct, frozen=True):
+    """What a method decides before training, and carries from round to round."""
+
+    work: int  # the number of units in all rounds
+
+
+OwnPlan = TypeVar("OwnPlan", bound=Plan)
+
+
+class Checkpoint(msgspec.Struct, Generic[OwnPlan], frozen=True, kw_only=True):
     """All that the next round needs."""
 
     workers: int
     model: Matrix
     data: str  # the folder of what was prepared for training
-    plan: dict[str, Any]  # the method's own
+    plan: OwnPlan
     rounds_done: int = 0
     progress: float = 0.0  # 1 when training is over
     losses: tuple[tuple[int, float, float], ...] = ()  # (round, epoch, loss)
@@ -39,14 +48,17 @@ class Checkpoint(msgspec.Struct, frozen=True, kw_only=True):
     def loss(self) -> float:
         return self.losses[-1][2]
 
-    def after_round(
-        self, model: Matrix, progress: float, losses: Sequence[tuple[float, float]], **plan: Any
-    ) -> "Checkpoint":
+    def after_round(self, model: Matrix, progress: float, losses: Sequence[tuple[float, float]], **plan: Any) -> Self:
         """`losses` are (epoch, loss) at the round's end, and along the way if it is long."""
         number = self.rounds_done + 1
         curve = (*self.losses, *((number, float(epoch), float(loss)) for epoch, loss in losses))
         return msgspec.structs.replace(
-            self, model=model, plan=self.plan | plan, rounds_done=number, progress=progress, losses=curve
+            self,
+            model=model,
+            plan=msgspec.structs.replace(self.plan, **plan),
+            rounds_done=number,
+            progress=progress,
+            losses=curve,
         )
 
 
@@ -75,12 +87,13 @@ class Origin:
         return vectors.rows(ids) * np.float32(np.clip(usual, 1, 5) / usual)
 
 
-class Trainer(ABC):
+class Trainer(ABC, Generic[OwnPlan]):
     """A method's work on the driver, which only plans: tasks do all the rest."""
 
     uses: ClassVar[Sequence[str]]  # the settings that change its vectors
     when_unset: ClassVar[dict[str, Any]] = {}
     unit: ClassVar[str]  # what its speed is counted in
+    plan_type: type[OwnPlan]
 
     def __init__(self, job: Job) -> None:
         self.job, self.settings, self.cluster = job, job.settings, job.cluster
@@ -93,18 +106,18 @@ class Trainer(ABC):
         """The steps that it trains from."""
 
     @abstractmethod
-    def prepare(self, workers: int, origin: Origin | None) -> Checkpoint:
-        """Lays out the data and the first model. The plan's `work` is the number of units in all rounds."""
+    def prepare(self, workers: int, origin: Origin | None) -> Checkpoint[OwnPlan]:
+        """Lays out the data and the first model."""
 
     @abstractmethod
-    def run_round(self, checkpoint: Checkpoint, folder: str) -> Checkpoint:
+    def run_round(self, checkpoint: Checkpoint[OwnPlan], folder: str) -> Checkpoint[OwnPlan]:
         """Trains one round, writing under `folder`."""
 
     @abstractmethod
-    def vector_rows(self, checkpoint: Checkpoint) -> VectorRows: ...
+    def vector_rows(self, checkpoint: Checkpoint[OwnPlan]) -> VectorRows: ...
 
     def write_other_tables(
-        self, checkpoint: Checkpoint, rotation: np.ndarray | None
+        self, checkpoint: Checkpoint[OwnPlan], rotation: np.ndarray | None
     ) -> tuple[list[str], dict[str, Any]]:
         """Writes what the method publishes beside its vectors. Returns those tables, and facts to keep."""
         return [], {}

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any, ClassVar
 
-import msgspec
 import numpy as np
 
 from spark_embed import files
@@ -21,11 +20,11 @@ from spark_embed.store.arrays import read_part, write_parts
 from spark_embed.store.matrix import Matrix
 from spark_embed.store.tables import write_part
 from spark_embed.store.vector_table import NGRAMS_PER_GROUP, PART_VALUES
-from spark_embed.train.merge import Merge
+from spark_embed.train.merge import Damping, Merge
 from spark_embed.train.objective import Layout
 from spark_embed.train.packing import Packed, Replay, pack
 from spark_embed.train.schedule import round_ends
-from spark_embed.train.trainer import Checkpoint, Origin, Trainer, VectorRows, rotated
+from spark_embed.train.trainer import Checkpoint, Origin, Plan, Trainer, VectorRows, rotated
 from spark_embed.train.worker import Round
 
 BLOCK_VALUES = 1 << 22
@@ -35,7 +34,13 @@ REFRESH_EPOCHS = 0.6  # of the usual number, unless more than that share of the 
 SMALLEST_REFRESH, FEWEST_REPLAYED = 0.01, 20_000  # of the corpus, and in tokens
 
 
-class Word2Vec(Trainer):
+class Schedule(Plan, frozen=True):
+    packed: Packed
+    ends: list[int]  # of the rounds, in tokens
+    epochs: int
+
+
+class Word2Vec(Trainer[Schedule]):
     uses: ClassVar[Sequence[str]] = (
         "dim",
         "window",
@@ -49,14 +54,16 @@ class Word2Vec(Trainer):
     )
     when_unset: ClassVar[dict[str, Any]] = {"window": 5, "rate": 0.05, "output": "w+c"}
     unit = "words"
+    plan_type = Schedule
     is_pooled = has_ngrams = False
-    fewest_rounds = 3  # per epoch, if there are several workers
+    fewest_rounds = 3  # per epoch, for two workers
+    damping: ClassVar[Damping]
 
     @staticmethod
     def needs(settings: Settings) -> Sequence[str]:
         return ["vocabulary"]
 
-    def prepare(self, workers: int, origin: Origin | None) -> Checkpoint:
+    def prepare(self, workers: int, origin: Origin | None) -> Checkpoint[Schedule]:
         settings, data = self.settings, self.job.scratch("data")
         layout = Layout(self.vocabulary, settings, self.has_ngrams, origin, data)
         rows = self.cluster.once(layout.write_tables)
@@ -73,9 +80,9 @@ class Word2Vec(Trainer):
             )
         most, threads = self.job.options.round_tokens, self.threads(workers)
         ends = round_ends(packed.size, passes, workers, threads, values, most, self.fewest_rounds)
-        plan = {"packed": packed, "ends": ends, "epochs": epochs, "work": (packed.size - packed.lines) * passes}
+        plan = Schedule((packed.size - packed.lines) * passes, packed, ends, epochs)
         model = self.first_model(rows, settings.dim, blocks, workers, layout.first_rows)
-        return Checkpoint(workers=workers, model=model, data=data, plan=msgspec.to_builtins(plan))
+        return Checkpoint(workers=workers, model=model, data=data, plan=plan)
 
     def _check_memory(self, rows: int, workers: int, blocks: int) -> None:
         stored = 4 * rows * self.settings.dim
@@ -97,24 +104,24 @@ class Word2Vec(Trainer):
         is_new_word, reach = partial(_is_new_word, origin, self.vocabulary), 2 * self.setting("window")
         return passes, Replay(origin.new_shards, epochs / passes, old_copies / passes, is_new_word, reach)
 
-    def run_round(self, checkpoint: Checkpoint, folder: str) -> Checkpoint:
+    def run_round(self, checkpoint: Checkpoint[Schedule], folder: str) -> Checkpoint[Schedule]:
         settings, plan, model = self.settings, checkpoint.plan, checkpoint.model
         workers = checkpoint.workers if checkpoint.rounds_done else 1
-        start, stop = (0, *plan["ends"])[checkpoint.rounds_done : checkpoint.rounds_done + 2]
+        start, stop = (0, *plan.ends)[checkpoint.rounds_done : checkpoint.rounds_done + 2]
         work = Round(
             model=model,
             data=checkpoint.data,
-            packed=msgspec.convert(plan["packed"], Packed),
+            packed=plan.packed,
             shape=(settings.dim, self.setting("window"), settings.negatives, self.is_pooled),
             first_rate=self.setting("rate"),
             seed=settings.seed,
             start=start,
             stop=stop,
-            total=plan["ends"][-1],
+            total=plan.ends[-1],
             workers=workers,
             threads=self.threads(workers),
             folder=folder if workers == 1 else f"{folder}-changes",
-            is_next_shared=checkpoint.workers > 1 and stop < plan["ends"][-1],
+            is_next_shared=checkpoint.workers > 1 and stop < plan.ends[-1],
         )
         outcomes = self.cluster.map_shares(work.train_workers, range(workers))
         untrained = (1 + settings.negatives) * math.log(2)
@@ -126,25 +133,26 @@ class Word2Vec(Trainer):
             changes = [outcome.files for outcome in outcomes]
             curvatures = outcomes[0].curvatures if settings.merge == "curvature" else None
             threads, rate, words = self.cluster.task_cores, work.rate(0.5), self.vocabulary.size
-            merge = Merge(model, changes, folder, threads, rate, words, curvatures, work.is_next_shared)
+            merge = Merge(model, changes, folder, threads, rate, self.damping, words, curvatures, work.is_next_shared)
             blocks = tuple(self.cluster.map_shares(merge.blocks, range(len(model.blocks))))
             files.remove(work.folder)
-        epochs = np.linspace(start, stop, len(losses) + 1)[1:] * plan["epochs"] / work.total
+        epochs = np.linspace(start, stop, len(losses) + 1)[1:] * plan.epochs / work.total
         curve = list(zip(epochs, losses, strict=True))
         return checkpoint.after_round(Matrix(model.rows, model.width, blocks), stop / work.total, curve)
 
-    def vector_rows(self, checkpoint: Checkpoint) -> VectorRows:
+    def vector_rows(self, checkpoint: Checkpoint[Schedule]) -> VectorRows:
         adds_contexts = self.setting("output") == "w+c"
         return partial(_vectors, checkpoint.model, checkpoint.data, self.vocabulary.size, adds_contexts)
 
 
 class SkipGram(Word2Vec):
-    pass
+    damping = Damping(0.28, 0.28)
 
 
 class Cbow(Word2Vec):
     when_unset = Word2Vec.when_unset | {"rate": 0.1}
     fewest_rounds = 6
+    damping = Damping(0.18, 1.0)
     is_pooled = True
 
 
@@ -153,9 +161,12 @@ class FastText(Word2Vec):
     # An unknown word has no context row, so known words go without theirs.
     when_unset = Word2Vec.when_unset | {"output": "w"}
     has_ngrams = True
+    fewest_rounds = 4
+    # A shared n-gram counts the scores of all its words, though it is only a small part of each.
+    damping = Damping(1.1, 0.1)
 
     def write_other_tables(
-        self, checkpoint: Checkpoint, rotation: np.ndarray | None
+        self, checkpoint: Checkpoint[Schedule], rotation: np.ndarray | None
     ) -> tuple[list[str], dict[str, Any]]:
         settings, model, first = self.settings, checkpoint.model, 2 * self.vocabulary.size
         ranges = even_ranges(model.rows - first, 1 + (model.rows - first) * model.width // (PART_VALUES // 2))
@@ -183,7 +194,12 @@ def _vectors(
 
 
 def _write_ngrams(
-    folder: str, method: str, checkpoint: Checkpoint, first: int, rotation: np.ndarray | None, numbered: tuple[int, Any]
+    folder: str,
+    method: str,
+    checkpoint: Checkpoint[Schedule],
+    first: int,
+    rotation: np.ndarray | None,
+    numbered: tuple[int, Any],
 ) -> None:
     number, (start, stop) = numbered
     buckets = read_part(f"{checkpoint.data}/rows.arrow")["buckets"]

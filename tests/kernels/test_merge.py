@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from spark_embed.kernels.merge import add_changes, fill_block, halved, take_changes
 from spark_embed.kernels.simd import aligned_rows
-from spark_embed.train.merge import CURVATURE_PER_SCORE, Curvature, weighted
+from spark_embed.train.merge import Curvature, weighted
 from spark_embed.train.schedule import round_ends
 
 
@@ -14,7 +14,7 @@ def test_the_weights_equal_the_formula(seed, workers, rate_sum):
     random = np.random.default_rng(seed)
     samples, sums = random.normal(size=(50, 6)) * np.logspace(-2, 1, 6), random.normal(size=(1, 6)).astype(np.float32)
     strengths, directions = np.linalg.eigh(samples.T @ samples / 50)
-    depth = CURVATURE_PER_SCORE * rate_sum * strengths / workers
+    depth = rate_sum * strengths / workers
     expected = np.expm1(-workers * depth) / (workers * np.expm1(-depth))
     merged = weighted(sums, np.float32([rate_sum]), np.float32([workers]), Curvature.of(samples))
     assert merged @ directions == pytest.approx(sums @ directions * expected, rel=0.025, abs=1e-5)
