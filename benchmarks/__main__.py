@@ -27,7 +27,7 @@ SUITES = {
         # These keep a Spark session in this process, so they come last.
         refresh.one_shard,
         *(workers.workers_skipgram, workers.workers_cbow, workers.workers_fasttext, workers.workers_glove),
-        *(workers.workers_sorted, workers.workers_settings, workers.workers_baselines),
+        *(workers.workers_settings, workers.workers_baselines),
         *(refresh.growth, faults.faults),
     )
 }
@@ -61,7 +61,7 @@ def main():
         parser.add_argument(name, type=lambda path: Path(path).resolve(), default=default, help=summary)
     parser.add_argument("--corpus", action="append", choices=corpora.REAL, help="renew only this corpus's rows")
     parser.add_argument("--seeds", type=int, default=1, help="runs behind each figure of the workers suites")
-    parser.add_argument("--most-workers", type=int, default=128, help="where the workers suites stop")
+    parser.add_argument("--workers", type=int, action="append", choices=workers.COUNTS, help="renew only this column")
     bench = parser.parse_args(namespace=Bench())
     names = bench.suites or list(SUITES)
     if unknown := set(names) - {*SUITES, "page"}:
@@ -83,8 +83,9 @@ def main():
         )
     results = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
     for name in names:
-        earlier = results.get(name, ()) if bench.corpus else ()
-        results[name] = [row for row in earlier if "Corpus" in row and row["Corpus"] not in bench.corpus]
+        bench.earlier = results.get(name, ())
+        others = [row for row in bench.earlier if bench.corpus and "Corpus" in row]
+        results[name] = [row for row in others if row["Corpus"] not in bench.corpus]
         for row in SUITES[name](bench):
             print(name, row, flush=True)
             results[name].append(

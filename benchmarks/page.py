@@ -29,7 +29,7 @@ def write_page(results):
 
     PAGE.write_text(SLOT.sub(filled, PAGE.read_text()))
     plotted = ("skipgram", "cbow", "fasttext", "glove", "baselines")
-    rows = [row for suite in plotted for row in results.get(f"workers_{suite}", ())]
+    rows = [row for suite in plotted for row in results.get(f"workers_{suite}", ()) if "sorted" not in row["Job"]]
     if rows:
         plot(rows)
 

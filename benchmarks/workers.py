@@ -22,30 +22,32 @@ def series(bench, label, corpus, counts=COUNTS, **options):
         )
         return quality(bench.store, bench)
 
-    counts = [workers for workers in counts if workers <= bench.most_workers]
+    counts = [workers for workers in counts if workers in (bench.workers or COUNTS)]
     scores = {str(workers): np.mean([score(workers, seed + 1) for seed in range(bench.seeds)]) for workers in counts}
-    return {"Job": label, "Seeds": bench.seeds} | dict.fromkeys(map(str, COUNTS)) | scores
+    row = {"Job": label, "Seeds": bench.seeds} | dict.fromkeys(map(str, COUNTS))
+    kept = next((each for each in bench.earlier if bench.workers and each["Job"] == label), row)
+    return kept | {"Seeds": min(kept["Seeds"], bench.seeds)} | scores
+
+
+def in_both_orders(bench, label, method):
+    yield series(bench, label, corpora.wiki(bench), method=method)
+    yield series(bench, f"{label}, sorted by title", corpora.wiki_by_title(bench), method=method)
 
 
 def workers_skipgram(bench):
-    yield series(bench, "skip-gram", corpora.wiki(bench), method="sgns")
+    return in_both_orders(bench, "skip-gram", "sgns")
 
 
 def workers_cbow(bench):
-    yield series(bench, "CBOW", corpora.wiki(bench), method="cbow")
+    return in_both_orders(bench, "CBOW", "cbow")
 
 
 def workers_fasttext(bench):
-    yield series(bench, "fastText", corpora.wiki(bench), method="fasttext")
+    return in_both_orders(bench, "fastText", "fasttext")
 
 
 def workers_glove(bench):
     yield series(bench, "GloVe", corpora.wiki(bench), (1, 8, 32), method="glove")
-
-
-def workers_sorted(bench):
-    for label, method in (("skip-gram", "sgns"), ("CBOW", "cbow"), ("fastText", "fasttext")):
-        yield series(bench, f"{label}, sorted by title", corpora.wiki_by_title(bench), method=method)
 
 
 def workers_settings(bench):
