@@ -12,6 +12,8 @@ from spark_embed.pipeline.request import with_config
 from spark_embed.pipeline.update import update_store
 from spark_embed.store.store import Store
 
+NAMED_SHARDS = 10
+
 
 def run_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("inputs", nargs="+", metavar="INPUT", help="file, folder, glob, URL or table:NAME")
@@ -47,6 +49,11 @@ def build(verb: str, inputs: Sequence[str], out: str, options: Mapping[str, Any]
         print("The plan:" if record.plan else "Nothing to do.")
         for step, reason in record.plan.items():
             print(f"  {step}: {reason}")
+        for kind, urls in record.shards.items():
+            more = [f"and {len(urls) - NAMED_SHARDS:,} more"] * (len(urls) > NAMED_SHARDS)
+            print(f"Shards {kind}:", *urls[:NAMED_SHARDS], *more, sep="\n  ")
+        if record.objection:
+            print(f"The gate would stop it: {record.objection}")
     elif not options.get("quiet"):
         _summarise(record)
 

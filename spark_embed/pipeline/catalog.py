@@ -10,6 +10,11 @@ from spark_embed.store.writer import Writer
 _OWNER = "spark_embed.store"
 
 
+def has_metastore(spark: Any, database: str) -> bool:
+    is_in_own_catalog = "." in database or spark.conf.get("spark.sql.defaultCatalog") != "spark_catalog"
+    return is_in_own_catalog or spark.conf.get("spark.sql.catalogImplementation", None) == "hive"
+
+
 def update_catalog(spark: Any, writer: Writer) -> None:
     from pyspark.errors import PySparkException
 

@@ -1,9 +1,10 @@
 """Keeps a run that looks like an accident from replacing a good version. `--force` passes all of it."""
 
-from spark_embed.counts.corpus import TOKEN_SETTINGS
+from spark_embed.counts.corpus import TOKEN_SETTINGS, Changes
 from spark_embed.errors import SparkEmbedError
 from spark_embed.pipeline.comparison import CONTEXT_SCORE, Scores
-from spark_embed.pipeline.inputs import removed_tokens
+from spark_embed.pipeline.inputs import changed_shards, removed_tokens
+from spark_embed.settings import Settings
 from spark_embed.steps import values_of
 from spark_embed.store.corpus import load_corpus
 from spark_embed.store.manifest import Manifest
@@ -28,12 +29,24 @@ def check_removal(previous: Snapshot, made: Snapshot) -> None:
         return
     before, after = load_corpus(made.root, earlier), load_corpus(made.root, latest)
     counts_compare = values_of(previous.settings, TOKEN_SETTINGS) == values_of(made.settings, TOKEN_SETTINGS)
-    removed = removed_tokens(before, after, counts_compare)
-    if removed > made.settings.max_removed * before.tokens:
-        raise HeldBack(
-            f"this run would remove {removed:,} of the store's {before.tokens:,} tokens; "
-            "check the input, add --append to keep the earlier shards, or add --force if this is meant"
-        )
+    if objection := _to_removal(removed_tokens(before, after, counts_compare), before.tokens, made.settings):
+        raise HeldBack(objection)
+
+
+def foreseen_objection(changes: Changes, settings: Settings) -> str | None:
+    """What the list of shards alone shows. With any shard added, only reading it tells whether it is a moved one."""
+    shards, held = changed_shards(changes), changes.held
+    gone = set() if "added" in shards else set(shards.get("removed", ()))
+    return _to_removal(sum(shard.tokens for shard in held.shards if shard.source in gone), held.tokens, settings)
+
+
+def _to_removal(removed: int, tokens: int, settings: Settings) -> str | None:
+    if removed <= settings.max_removed * tokens:
+        return None
+    return (
+        f"this run would remove {removed:,} of the store's {tokens:,} tokens; "
+        "check the input, add --append to keep the earlier shards, or add --force if this is meant"
+    )
 
 
 def check_quality(previous: Snapshot, made: Snapshot) -> None:

@@ -84,18 +84,16 @@ def corpus_basis(changes: Changes, settings: Settings, run: str) -> dict[str, An
     }
 
 
-def describe(changes: Changes) -> str | None:
+def changed_shards(changes: Changes) -> dict[str, list[str]]:
     held, reading = {shard.url for shard in changes.held.shards}, {shard.url for shard in changes.to_read}
-    gone = (
-        {shard.source for shard in changes.held.shards if shard.url not in changes.kept} - reading - {*changes.frames}
-    )
-    counts = {
-        "shard(s) added": len(reading - held),
-        "shard(s) changed": len(reading & held),
-        "shard(s) removed": len(gone),
-        "table(s) to read": len(changes.frames),
-    }
-    return ", ".join(f"{count:,} {what}" for what, count in counts.items() if count) or None
+    gone = {shard.source for shard in changes.held.shards if shard.url not in changes.kept}
+    kinds = {"added": reading - held, "changed": reading & held, "removed": gone - reading - {*changes.frames}}
+    return {kind: sorted(urls) for kind, urls in kinds.items() if urls}
+
+
+def describe(changes: Changes) -> str | None:
+    counts = [f"{len(urls):,} shard(s) {kind}" for kind, urls in changed_shards(changes).items()]
+    return ", ".join(counts + [f"{len(changes.frames):,} table(s) to read"] * bool(changes.frames)) or None
 
 
 def removed_tokens(before: Corpus, after: Corpus, counts_compare: bool) -> int:

@@ -23,6 +23,9 @@ class RunRecord(msgspec.Struct, kw_only=True):
     error: str | None = None
     plan: dict[str, str] = {}  # the reason for each step that was stale
     step_seconds: dict[str, float] = {}
+    # Of a dry run:
+    shards: dict[str, list[str]] = {}  # those added, changed and removed
+    objection: str | None = None  # the gate's, where it can be foreseen
 
     def save(self) -> None:
         self.seconds = (datetime.now(UTC) - self.started).total_seconds()

@@ -15,9 +15,9 @@ from spark_embed.cluster.tasks import Cluster
 from spark_embed.counts.corpus import CORPUS_SETTINGS, Changes, make_corpus
 from spark_embed.errors import SparkEmbedError
 from spark_embed.pipeline import gate, plan
-from spark_embed.pipeline.catalog import update_catalog
+from spark_embed.pipeline.catalog import has_metastore, update_catalog
 from spark_embed.pipeline.comparison import compare_versions
-from spark_embed.pipeline.inputs import corpus_basis, describe, find_changes
+from spark_embed.pipeline.inputs import changed_shards, corpus_basis, describe, find_changes
 from spark_embed.pipeline.record import RunRecord
 from spark_embed.pipeline.request import Request
 from spark_embed.progress import Reporter
@@ -54,9 +54,11 @@ def _update(verb: str, inputs: Sequence[Any], given: Mapping[str, Any], cluster:
     record.version = manifest.current
     request = Request.of(verb, given, Snapshot(root, load_version(root, manifest, manifest.current)))
     if request.options.dry_run:
-        record.plan, record.outcome = _forecast(request, _changes(request, inputs, cluster, record.run)), "planned"
+        changes = _changes(request, inputs, cluster, record.run)
+        record.plan, record.shards, record.outcome = _forecast(request, changes), changed_shards(changes), "planned"
         if record.plan and not request.options.force:
             gate.check_not_rolled_back(root, manifest)
+            record.objection = gate.foreseen_objection(changes, request.settings)
         return
     create_store(root)
     with Writer(root, request.options.lease_seconds, record.run) as writer:
@@ -113,7 +115,10 @@ class _Run:
         if request.verb == "count":
             request.check_no_training(self.forecast)
         self.first_inputs = [shard.url for shard in changes.to_read[:1]]
-        self._step("corpus", corpus_basis(changes, settings, writer.run), partial(make_corpus, changes=changes))
+        if "corpus" in self.forecast:
+            self._step("corpus", corpus_basis(changes, settings, writer.run), partial(make_corpus, changes=changes))
+        else:
+            self.artifacts["corpus"] = previous.version.artifacts["corpus"]
         if not force:
             gate.check_removal(previous, self.made)
         for name in request.steps:
@@ -128,7 +133,9 @@ class _Run:
         # Without a metastore, each new session needs the views again.
         if settings.catalog and (writer.manifest.in_catalog != writer.manifest.current or self.cluster.is_running):
             update_catalog(self.cluster.session, writer)
-        prune(writer, settings.keep_versions, settings.keep_days)
+            if not has_metastore(self.cluster.session, settings.catalog):
+                self.reporter.say(f"Spark has no metastore, so the views in {settings.catalog} end with its session.")
+        prune(writer, settings)
 
     def _is_unchanged(self) -> bool:
         before = self.request.previous.version

@@ -41,4 +41,4 @@ def prune(store: str | os.PathLike[str], keep_versions: int | None = None, keep_
     settings = overridden(opened.settings, {} if keep_versions is None and keep_days is None else given)
     with Writer(opened.root) as writer:
         writer.commit(unpublished={})
-        return cleaning.prune(writer, settings.keep_versions, settings.keep_days)
+        return cleaning.prune(writer, settings)

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 import msgspec
 
 from spark_embed import files
+from spark_embed.settings import Settings
 from spark_embed.store import schemas
 from spark_embed.store.corpus import load_corpus
 from spark_embed.store.manifest import Artifact, Published
@@ -16,17 +17,17 @@ from spark_embed.store.writer import Writer
 KEPT_RUN_RECORDS = 1000
 
 
-def prune(writer: Writer, keep_versions: int, keep_days: float) -> list[int]:
-    """Keeps the current version, the newest few, and those that were current recently. Returns the others' numbers."""
+def prune(writer: Writer, limits: Settings) -> list[int]:
+    """Keeps the versions in use, the newest few, and those that were current recently. Returns the others' numbers."""
     manifest, now = writer.manifest, datetime.now(UTC)
-    versions = manifest.versions
+    versions, in_use = manifest.versions, (manifest.current, manifest.in_catalog if limits.catalog else None)
     # Age counts from when a version was replaced: until then, readers were using it.
     kept = [
         version
         for version in versions
-        if version.number == manifest.current
-        or version in versions[-keep_versions:]
-        or (now - (version.replaced or now)).total_seconds() < keep_days * 86400
+        if version.number in in_use
+        or version in versions[-limits.keep_versions :]
+        or (now - (version.replaced or now)).total_seconds() < limits.keep_days * 86400
     ]
     gone = [version.number for version in versions if version not in kept]
     if gone:

@@ -246,6 +246,33 @@ def test_the_gate_stops_a_large_removal_before_training(run, store, topics):
     assert run(topics, force=True).version == 3
 
 
+def test_a_dry_run_names_the_shards_and_foresees_the_gate(count, topics):
+    count(topics, tables="vocabulary")
+    (gone := topics / "part-01.txt").rename(moved := topics / "moved.txt")
+    planned = count(topics, dry_run=True)
+    assert (planned.shards, planned.objection) == ({"added": [str(moved)], "removed": [str(gone)]}, None)
+    moved.unlink()
+    with pytest.raises(SparkEmbedError) as held_back:
+        count(topics)
+    assert count(topics, dry_run=True).objection == str(held_back.value)
+    assert count(topics, dry_run=True, force=True).objection is None
+
+
+def test_pruning_keeps_the_version_that_the_catalog_shows(spark, store, topics, tmp_path, capsys):
+    spark.sql(f"CREATE DATABASE lagging LOCATION '{tmp_path}/warehouse'")
+    spark_embed.count(topics, store, spark=spark, tables="vocabulary", catalog="lagging")
+    assert "no metastore" in capsys.readouterr().err
+    (tmp_path / "vectors.txt").write_text("cat1 1 2\n")
+    for _ in range(2):
+        spark_embed.import_vectors(tmp_path / "vectors.txt", store)
+    assert spark_embed.prune(store, keep_versions=1) == [2]
+
+
+def test_training_leaves_a_data_frames_corpus_alone(count, spark, store):
+    count(spark.createDataFrame([[line] for line in topic_lines(100, 0)], "text string"), tables="vocabulary")
+    assert list(spark_embed.train_store(store, spark=spark, dim=8, quiet=True).plan) == ["vectors/sgns"]
+
+
 def test_the_gate_holds_back_worse_vectors_until_forced(run, store, topics):
     run(topics)
     with pytest.raises(SparkEmbedError, match=r"context score of sgns fell .* --force"):
