@@ -111,9 +111,9 @@ def warm_tfidf(shards, work):
 
     import spark_embed
 
-    for inputs in (shards[:4], shards):  # the first starts Spark and its Python workers
+    for _ in range(2):  # the first starts Spark and its Python workers
         shutil.rmtree(work, ignore_errors=True)
-        seconds = spark_embed.count(inputs, work, tables="tfidf", quiet=True).seconds
+        seconds = spark_embed.count(shards, work, tables="tfidf", quiet=True).seconds
     return {"seconds": seconds}
 
 

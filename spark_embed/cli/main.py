@@ -31,6 +31,7 @@ VERBS = {
     "info": ("versions", "show a store's versions, tables and settings"),
     "rollback": ("versions", "make an earlier version current"),
     "prune": ("versions", "delete old versions"),
+    "warm-up": ("warm_up", "compile the kernels and archive Spark's classes, so that commands start sooner"),
 }
 
 
@@ -42,8 +43,9 @@ def parse(argv: list[str]) -> argparse.Namespace:
         verb_parser = verbs.add_parser(verb, help=summary, description=summary, allow_abbrev=False)
         if argv[:1] == [verb]:
             module = importlib.import_module(f"spark_embed.cli.{module_name}")
-            getattr(module, f"{verb}_arguments")(verb_parser)
-            verb_parser.set_defaults(command=getattr(module, f"{verb}_command"))
+            name = verb.replace("-", "_")
+            getattr(module, f"{name}_arguments")(verb_parser)
+            verb_parser.set_defaults(command=getattr(module, f"{name}_command"))
             return _parse_verb(verb_parser, argv[1:])
     return parser.parse_args(argv or ["--help"])
 

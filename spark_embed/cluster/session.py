@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import socket
 import sys
 import tempfile
@@ -12,6 +11,7 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
+from spark_embed.cluster.java import archive_options, find_java
 from spark_embed.errors import SparkEmbedError
 from spark_embed.s3.spark_defaults import spark_defaults
 
@@ -54,7 +54,7 @@ def has_context() -> bool:
     return "pyspark" in sys.modules and sys.modules["pyspark"].SparkContext._active_spark_context is not None
 
 
-def start_context(master: str | None = None, verbose: bool = False) -> "SparkContext":
+def start_context(master: str | None = None, verbose: bool = False, java_options: Sequence[str] = ()) -> "SparkContext":
     from pyspark import SparkConf, SparkContext
     from pyspark.java_gateway import launch_gateway
 
@@ -71,8 +71,8 @@ def start_context(master: str | None = None, verbose: bool = False) -> "SparkCon
                 if not verbose and "log4j" not in conf.get("spark.driver.extraJavaOptions", ""):
                     conf.setIfMissing("spark.log.level", "OFF")
                 return SparkContext.getOrCreate(conf)
-            _find_java()
-            conf = _own_conf(master or "local[*]", verbose)
+            find_java()
+            conf = _own_conf(master or "local[*]", verbose, java_options)
             if not (verbose or SparkContext._gateway):
                 SparkContext._ensure_initialized(gateway=launch_gateway(conf, {"stdout": output, "stderr": output}))
             return SparkContext.getOrCreate(conf)
@@ -110,7 +110,7 @@ def _check_listening(master: str) -> None:
         raise SparkEmbedError(f"no Spark Connect server at {address.netloc} ({error}); check --master") from error
 
 
-def _own_conf(master: str, verbose: bool) -> "SparkConf":
+def _own_conf(master: str, verbose: bool, java_options: Sequence[str]) -> "SparkConf":
     from pyspark import SparkConf
 
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
@@ -122,6 +122,7 @@ def _own_conf(master: str, verbose: bool) -> "SparkConf":
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
         conf |= LOCAL_CONF
         jvm += [] if "GC" in users_jvm else [LOCAL_JVM]  # two collectors would stop the JVM
+        jvm += java_options or archive_options()
     conf = {name: value for name, value in conf.items() if name not in defaults}
     conf["spark.driver.extraJavaOptions"] = " ".join([*jvm, users_jvm])
     return SparkConf().setMaster(master).setAll(list(conf.items()))
@@ -140,17 +141,3 @@ def _cause(error: Exception, output: IO[bytes]) -> str:
 
 def _hide_python_warnings() -> None:
     warnings.filterwarnings("ignore", r"PySpark does not yet fully support pandas", FutureWarning)
-
-
-def _find_java() -> None:
-    beside_python = Path(sys.prefix) / "java" / "lib" / "jvm"  # where scripts/setup puts it
-    home = os.environ.get("JAVA_HOME")
-    if home and not shutil.which("java", path=f"{home}/bin"):
-        raise SparkEmbedError(f"Spark needs Java, and JAVA_HOME={home} has no bin/java; correct or unset JAVA_HOME")
-    if not home and not shutil.which("java"):
-        if not beside_python.is_dir():
-            raise SparkEmbedError(
-                "Spark needs Java 17 or later, and none was found; install it with "
-                "`conda install -c conda-forge openjdk=17` or `apt-get install openjdk-17-jre-headless`"
-            )
-        os.environ["JAVA_HOME"] = str(beside_python)

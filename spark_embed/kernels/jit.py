@@ -12,6 +12,8 @@ from typing import Any
 
 import numba
 
+from spark_embed.cache import cache_folder
+
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
 _INLINED: dict[str, Any] = {"forceinline": True, "_nrt": False, "no_cpython_wrapper": True}
 
@@ -28,8 +30,7 @@ def kernel(function: Callable[..., Any]) -> Any:
     """Compiles a function that Python calls. It releases the GIL, so plain threads run it in parallel."""
     compiled: Any = numba.njit(function, **_OPTIONS)
     config: Any = numba.config
-    home = config.CACHE_DIR or os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    folder = os.path.join(home, "spark_embed", _digest(function.__module__.rpartition(".")[2]))
+    folder = os.path.join(cache_folder(config.CACHE_DIR), _digest(function.__module__.rpartition(".")[2]))
     usual, config.CACHE_DIR = config.CACHE_DIR, folder
     with contextlib.suppress(RuntimeError, OSError):  # an executor may have nowhere to write
         compiled.enable_caching()

@@ -71,3 +71,17 @@ def test_advice_for_containers_is_enough(master):
         check_memory(cluster, "sgns", 10**9, 4, "--dim")
     conf["spark.executor.memoryOverhead"] = str(refusal.value).split("Overhead=")[1].split(",")[0]
     assert check_memory(cluster, "sgns", 10**9, 4, "--dim") > 10**9
+
+
+def test_after_warming_up_java_uses_the_archive_and_nothing_is_compiled(corpus, tmp_path):
+    cache, loaded = tmp_path / "a cache", tmp_path / "loaded.log"
+    said = command(tmp_path, "warm-up", XDG_CACHE_HOME=cache).finish()
+    made = set(cache.rglob("*"))
+    assert sum(path.suffix == ".nbc" for path in made) > 20
+    logging = f"-Xlog:class+load:file={loaded}"
+    command(
+        tmp_path, "run", corpus, "--out", tmp_path / "store", XDG_CACHE_HOME=cache, JAVA_TOOL_OPTIONS=logging
+    ).finish()
+    assert set(cache.rglob("*")) == made
+    is_archived = "org.apache.spark.SparkContext source: shared objects file" in loaded.read_text()
+    assert is_archived != ("made no archive" in said)

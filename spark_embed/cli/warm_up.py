@@ -1,0 +1,42 @@
+"""The verb `warm-up`: does once what would otherwise slow the first command, or every one."""
+
+import os
+import tempfile
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from spark_embed.api import run
+from spark_embed.apply.shards import embed_files
+from spark_embed.cluster.java import class_archive
+from spark_embed.cluster.session import start_context
+from spark_embed.train.methods import METHODS
+
+TEXT = "".join(f"word{line % 7} word{line % 11} word{line % 13}\n" for line in range(200))
+
+
+def warm_up_arguments(parser: ArgumentParser) -> None:
+    parser.epilog = "Run it after installing or upgrading, or as a step in building an image."
+
+
+def warm_up_command(_: Namespace) -> None:
+    archive = class_archive()
+    archive.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=archive.parent) as folder:
+        unfinished = Path(folder, "classes.jsa")
+        context = start_context("local[2]", java_options=[f'"-XX:ArchiveClassesAtExit={unfinished}"'])
+        _use_every_kernel(Path(folder))
+        print(f"The kernels are compiled; Spark's classes go to {archive}.")
+        context.stop()
+        java = context._gateway.proc  # type: ignore[union-attr]
+        java.communicate()  # it ends with its input, and then writes the archive
+        if java.returncode == 0 and unfinished.exists():
+            os.replace(unfinished, archive)
+        else:
+            print("This Java made no archive of them. Commands work all the same, and start a second later.")
+
+
+def _use_every_kernel(folder: Path) -> None:
+    corpus, store = folder / "corpus.txt", folder / "store"
+    corpus.write_text(TEXT)
+    run(corpus, store, method=list(METHODS), tables="tfidf", workers=2, dim=4, epochs=1, sample=0, quiet=True)
+    embed_files(corpus, store, folder / "embedded")
