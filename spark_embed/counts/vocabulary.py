@@ -10,15 +10,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from spark_embed import files
-from spark_embed.arrow import take, to_arrow, to_numpy
+from spark_embed.arrow import index_in, take, to_arrow, to_numpy
 from spark_embed.errors import SparkEmbedError
-from spark_embed.shares import even_ranges
+from spark_embed.kernels.streams import tally
+from spark_embed.shares import even_ranges, grouped
 from spark_embed.steps import Job, Step
 from spark_embed.store import schemas
 from spark_embed.store.arrays import Part, part_of_each, read_part, write_parts
-from spark_embed.store.corpus import Corpus, load_corpus
+from spark_embed.store.corpus import Corpus, HeldSegment, load_corpus
 from spark_embed.store.manifest import Artifact
-from spark_embed.store.segments import WORD_BUCKETS, read_word_counts
+from spark_embed.store.segments import WORD_BUCKETS, read_segment, read_word_counts
 from spark_embed.store.store import Snapshot
 from spark_embed.store.tables import write_part
 from spark_embed.vectors.weighting import idf
@@ -54,6 +55,24 @@ def tokenized_corpus(snapshot: Snapshot) -> Corpus:
     corpus = load_corpus(snapshot.root, artifacts.get("phrases") or artifacts["corpus"])
     segments = (msgspec.structs.replace(held, name=f"{snapshot.root}/{held.name}") for held in corpus.segments)
     return Corpus(corpus.shards, tuple(segments))
+
+
+def counts_in(shards: frozenset[str], snapshot: Snapshot, words: pa.Array) -> np.ndarray:
+    """How often each of `words` occurs in some of a version's shards."""
+
+    def parts(held: HeldSegment) -> Iterable[Part]:
+        if shards.issuperset(held.shards):
+            return read_word_counts([held.name], range(WORD_BUCKETS))
+        some = read_segment(held.name).only(shards)
+        counts, doc_freqs, _ = tally(some.ids, len(some.words))
+        return [{"words": some.words, "counts": counts, "doc_freqs": doc_freqs}]
+
+    segments = [held for held in tokenized_corpus(snapshot).segments if not shards.isdisjoint(held.shards)]
+    counts = np.zeros(len(words) + 1, np.int64)  # the last is for all other words
+    for group in grouped(segments, lambda held: held.tokens, 10 * TOKENS_PER_TASK):
+        found = _joined(part for held in group for part in parts(held))
+        np.add.at(counts, index_in(found["words"], words), found["counts"])
+    return counts[:-1]
 
 
 def count_words(job: Job, corpus: Corpus, folder: str, max_vocab: int | None) -> Vocabulary:

@@ -65,13 +65,14 @@ class Word2Vec(Trainer[Schedule]):
 
     def prepare(self, workers: int, origin: Origin | None) -> Checkpoint[Schedule]:
         settings, data = self.settings, self.job.scratch("data")
-        layout = Layout(self.vocabulary, settings, self.has_ngrams, origin, data)
+        epochs = settings.epochs or min(max(SMALL_CORPUS_TOKENS // self.vocabulary.tokens, USUAL_EPOCHS), MOST_EPOCHS)
+        passes, replay = self._refresh(origin, epochs) if origin and origin.model else (epochs, None)
+        replayed = replay.old_copies / replay.new_copies if replay else 1
+        layout = Layout(self.job.made, settings, self.has_ngrams, origin, data, replayed)
         rows = self.cluster.once(layout.write_tables)
         values = rows * settings.dim
         blocks = min(rows, max(2, -(-values // BLOCK_VALUES)) + 1) // 2 * 2
         self._check_memory(rows, workers, blocks)
-        epochs = settings.epochs or min(max(SMALL_CORPUS_TOKENS // self.vocabulary.tokens, USUAL_EPOCHS), MOST_EPOCHS)
-        passes, replay = self._refresh(origin, epochs) if origin and origin.model else (epochs, None)
         packed = pack(self.job, data, replay)
         if not packed.lines:
             raise SparkEmbedError(

@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+from collections import Counter
 from datetime import UTC, datetime, timedelta
 
 import duckdb
@@ -11,9 +12,11 @@ import pytest
 import spark_embed
 from spark_embed import SparkEmbedError, Store, WordVectors
 from spark_embed.counts import corpus as corpus_step
+from spark_embed.counts.vocabulary import Vocabulary, counts_in, tokenized_corpus
 from spark_embed.pipeline import update
+from spark_embed.store.store import Snapshot
 from spark_embed.train.methods import METHODS
-from tests.corpora import cells, matrix, rows, topic_lines, topic_purity, write_shards, zipf_lines
+from tests.corpora import cells, matrix, rows, topic_lines, topic_of, topic_purity, write_shards, zipf_lines
 
 
 def count_tables(store):
@@ -127,6 +130,28 @@ def test_a_refresh_learns_new_words_and_keeps_old_ones(run, store, topics, metho
     assert moved[0][5] == [near.word for near in before.similar(moved[0][0], 5)]
     write_shards(topics, topic_lines(50, 3), first=3)
     assert run(topics).outcome == "published"  # no new words
+
+
+def test_the_new_shards_words_are_counted_apart(count, store, tmp_path):
+    shards = [zipf_lines(40, seed) for seed in range(4)]
+    count(corpus := write_shards(tmp_path / "corpus", *shards[:3]), min_count=3)  # these share a segment
+    count(write_shards(corpus, shards[3], first=3), min_count=3)
+    snapshot = Snapshot(str(store), Store(store).version)
+    assert {len(held.shards) for held in tokenized_corpus(snapshot).segments} == {1, 3}
+    words = Vocabulary.of(snapshot).words()
+    expected = Counter(" ".join(shards[1] + shards[3]).split())
+    found = counts_in(frozenset(f"{corpus}/part-0{number}.txt" for number in (1, 3)), snapshot, words)
+    assert found.tolist() == [expected[word] for word in words.to_pylist()]
+
+
+def test_a_refresh_follows_a_word_whose_count_stays(run, store, tmp_path):
+    def shard(seed, topic):
+        return [*topic_lines(300, seed), *(f"{topic}{n % 25} jaguar {topic}{n * 7 % 25}" for n in range(60))]
+
+    corpus = write_shards(tmp_path / "corpus", shard(0, "cat"), *(topic_lines(300, seed) for seed in (1, 2, 3, 4)))
+    for seed, topic in enumerate(("cat", "ship")):
+        run(write_shards(corpus, shard(seed * 9, topic)), force=True)
+        assert {topic_of(near.word) for near in WordVectors.of(store).similar("jaguar", 5)} == {topic}
 
 
 def test_a_tiny_first_corpus_does_not_hold_training_back(run, store, tmp_path):
