@@ -1,4 +1,4 @@
-"""Cuts the word2vec epochs into rounds."""
+"""The rate of a word2vec run, and its rounds."""
 
 from collections.abc import Iterator
 
@@ -7,6 +7,12 @@ TOKENS_PER_WORKER = 4_000_000
 TOKENS_PER_VALUE = 0.01
 SHORTEST_ROUND = 20_000
 FIRST_ROUND_TOKENS, FIRST_ROUND_SHARE = 4_000_000, 1 / 8  # of an epoch
+LONG_RUN_TOKENS = 100_000_000
+
+
+def default_rate(usual: float, lowest: float, tokens: int) -> float:
+    """`tokens` counts all epochs. A long run has steps to spare, and shorter ones leave less noise in the vectors."""
+    return max(lowest, usual * min(1, LONG_RUN_TOKENS / tokens) ** 0.3)
 
 
 def round_ends(

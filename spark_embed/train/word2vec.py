@@ -23,7 +23,7 @@ from spark_embed.store.vector_table import NGRAMS_PER_GROUP, PART_VALUES
 from spark_embed.train.merge import Damping, Merge
 from spark_embed.train.objective import Layout
 from spark_embed.train.packing import Packed, Replay, pack
-from spark_embed.train.schedule import round_ends
+from spark_embed.train.schedule import default_rate, round_ends
 from spark_embed.train.trainer import Checkpoint, Origin, Plan, Trainer, VectorRows, rotated
 from spark_embed.train.worker import Round
 
@@ -58,6 +58,7 @@ class Word2Vec(Trainer[Schedule]):
     is_pooled = has_ngrams = False
     fewest_rounds = 3  # per epoch, for two workers
     damping: ClassVar[Damping]
+    lowest_rate = 0.05  # for a long run: the default of the method's original program
 
     @staticmethod
     def needs(settings: Settings) -> Sequence[str]:
@@ -109,12 +110,13 @@ class Word2Vec(Trainer[Schedule]):
         settings, plan, model = self.settings, checkpoint.plan, checkpoint.model
         workers = checkpoint.workers if checkpoint.rounds_done else 1
         start, stop = (0, *plan.ends)[checkpoint.rounds_done : checkpoint.rounds_done + 2]
+        text = self.vocabulary.tokens * plan.epochs
         work = Round(
             model=model,
             data=checkpoint.data,
             packed=plan.packed,
             shape=(settings.dim, self.setting("window"), settings.negatives, self.is_pooled),
-            first_rate=self.setting("rate"),
+            first_rate=settings.rate or default_rate(self.setting("rate"), self.lowest_rate, text),
             seed=settings.seed,
             start=start,
             stop=stop,
@@ -148,6 +150,7 @@ class Word2Vec(Trainer[Schedule]):
 
 class SkipGram(Word2Vec):
     damping = Damping(0.28, 0.28)
+    lowest_rate = 0.025
 
 
 class Cbow(Word2Vec):

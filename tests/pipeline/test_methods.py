@@ -13,7 +13,7 @@ import spark_embed
 from spark_embed import SparkEmbedError, Store, WordVectors
 from spark_embed.cluster.tasks import Cluster
 from spark_embed.store.writer import Writer
-from spark_embed.train import worker
+from spark_embed.train import schedule, worker
 from spark_embed.train.methods import METHODS
 from tests.corpora import matrix, rows, topic_lines, topic_purity, write_shards, zipf_lines
 
@@ -103,6 +103,18 @@ def test_divergence_names_the_rate_and_keeps_the_old_model(run, store, topics, m
         run(topics, rate=50, workers=workers)
     assert np.array_equal(matrix(store), before)
     assert run(topics).outcome == "unchanged"
+
+
+@pytest.mark.parametrize(("method", "lowest", "other"), [("sgns", 0.025, 0.05), ("cbow", 0.05, 0.1)])
+def test_only_the_default_rate_is_lower_in_a_long_run(run, tmp_path, topics, monkeypatch, method, lowest, other):
+    def trained(name, **options):
+        run(topics, tmp_path / name, method=method, **options)
+        return matrix(tmp_path / name)
+
+    short = trained("short")
+    monkeypatch.setattr(schedule, "LONG_RUN_TOKENS", 100)
+    assert np.array_equal(trained("long"), trained("lowest", rate=lowest))
+    assert np.array_equal(trained("given", rate=other), short)
 
 
 def test_the_rate_falls_once_and_shares_are_equal(run, tmp_path, monkeypatch):
