@@ -30,6 +30,7 @@ LONGEST_LINE = 1000
 BATCH = 2 * LONGEST_LINE
 STEPS_AHEAD = 2
 ROWS_AHEAD = 6
+NOISE_USES = 4
 
 
 class Objective(NamedTuple):
@@ -85,8 +86,13 @@ def _choose_outputs(
 ) -> tuple[int, int]:
     """Draws the negatives. Returns the number of predictions and of scores; counts the scores per row in `updates`."""
     base, stride, padded = np.int64(model.ctypes.data), model.strides[0], len(batch.outputs) // (BATCH + STEPS_AHEAD)
-    for drawn in range(size * padded):
-        batch.outputs[drawn] = from_alias(objective.noise, draw(seed, drawn))
+    # A noise word serves again once the window has moved on, while its row is still in this core's cache.
+    slots, lag = size * padded, (3 * objective.window + 1) * padded
+    for first in range(0, slots, NOISE_USES * lag):
+        for drawn in range(first, min(first + lag, slots)):
+            noise_word = from_alias(objective.noise, draw(seed, drawn))
+            for place in range(drawn, min(first + NOISE_USES * lag, slots), lag):
+                batch.outputs[np.uint64(place)] = noise_word
     predictions = scores = 0
     for position in range(size):
         centre = np.int64(batch.words[position])

@@ -91,7 +91,7 @@ def scores_per_row(tokens, task):
 def test_noise_follows_the_counts():
     assert noise_probabilities(np.array([0.99, 0.01])) == pytest.approx([0.97, 0.03], abs=0.001)
     noise = noise_probabilities(np.array([0, 0, 3e9, 1.5e9, 4e8, 9e7, 1e7, 0, 0]))
-    drawn = scores_per_row([0, 1, -1] * 20_000, objective(4, 1, 5, noise))[1][2:WORDS]
+    drawn = scores_per_row([0, 1, -1] * 80_000, objective(4, 1, 5, noise))[1][2:WORDS]
     assert drawn / drawn.sum() == pytest.approx(noise[2:], abs=0.003)
 
 
