@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import corpora, counting, faults, kernel, queries, refresh, size, training, workers
-from benchmarks.measure import REPOSITORY, ours
+from benchmarks.measure import REPOSITORY, measure
 from benchmarks.page import write_page
 
 RESULTS = Path(__file__).with_name("results.json")
@@ -70,17 +70,8 @@ def main():
         parser.error("the suites glove and glove_pass need --glove")
     bench.work.mkdir(parents=True, exist_ok=True)
     names = [name for name in names if name != "page"]
-    if names:  # compiles the kernels
-        ours(
-            "run",
-            [corpora.small(bench)],
-            bench.store,
-            method="sgns,glove,svd",
-            tables="tfidf",
-            epochs=1,
-            workers=2,
-            min_count=50,
-        )
+    if names:
+        measure(["spark-embed", "warm-up"])
     results = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
     for name in names:
         bench.earlier = results.get(name, ())
