@@ -1,9 +1,10 @@
-"""Embeds a corpus of files into a folder of Parquet."""
+"""Embeds a corpus of files, or a table of Spark's catalog, into a folder of Parquet."""
 
 import os
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from spark_embed import files
 from spark_embed.apply.embedder import Recipe, embedder_of
 from spark_embed.arrow import strings, take
 from spark_embed.cluster.executors import check_access
+from spark_embed.cluster.frames import TABLE_PREFIX, catalog_table, partition_records, text_and_id, this_partition
 from spark_embed.cluster.session import callers_session
 from spark_embed.cluster.tasks import Cluster
 from spark_embed.errors import SparkEmbedError
@@ -56,7 +58,7 @@ def embed_files(
     verbose: bool = False,
     **reading: Any,
 ) -> Embedded:
-    """Writes a vector for each document of some files, folders or globs to the new or empty folder `out`."""
+    """Writes a vector for each document of files, folders, globs or "table:NAME" to the new or empty folder `out`."""
     if unknown := sorted(set(reading) - set(INPUT_OPTIONS)):
         raise SparkEmbedError(f"embed has no option {unknown[0]!r}; those for reading are {', '.join(INPUT_OPTIONS)}")
     paths, folder, cluster = as_list(inputs), files.absolute(out), Cluster(callers_session(spark, []), master, verbose)
@@ -71,12 +73,9 @@ def embed_files(
         settings = overridden(snapshot.settings, {"exclude": (), "skip_bad_records": False} | reading)
         work = _Embedding(Recipe.of(snapshot, method, weighting), settings, _schema(settings), staging)
         _check_free(folder)
-        if not (shards := list_shards(paths, settings)):
-            raise SparkEmbedError("there is no shard to read; check the input and --exclude")
+        has_table = any(isinstance(path, str) and path.startswith(TABLE_PREFIX) for path in paths)
         try:
-            check_access(cluster, [shards[0].url], f"{staging}/probe", Reporter().say)
-            limit = min(sum(shard.size for shard in shards) / (4 * cluster.width), TASK_BYTES)
-            counts = cluster.map(work.write, enumerate(grouped(shards, lambda shard: shard.size, limit)))
+            counts = (_embed_table if has_table else _embed_shards)(cluster, work, paths)
             files.write(f"{staging}/{files.RESULT_MARKER}", b"")
             _publish(staging, folder)
         finally:
@@ -84,6 +83,23 @@ def embed_files(
         return Embedded(*map(sum, zip(*counts, strict=True)))
     finally:
         cluster.close()
+
+
+def _embed_shards(cluster: Cluster, work: "_Embedding", paths: Sequence[str]) -> list[Embedded]:
+    if not (shards := list_shards(paths, work.settings)):
+        raise SparkEmbedError("there is no shard to read; check the input and --exclude")
+    check_access(cluster, [shards[0].url], f"{work.folder}/probe", Reporter().say)
+    limit = min(sum(shard.size for shard in shards) / (4 * cluster.width), TASK_BYTES)
+    return cluster.map(work.shards, enumerate(grouped(shards, lambda shard: shard.size, limit)))
+
+
+def _embed_table(cluster: Cluster, work: "_Embedding", sources: Sequence[str]) -> list[Embedded]:
+    if len(sources) > 1:
+        raise SparkEmbedError(f"embed takes a table as its only input; run it once for each of {', '.join(sources)}")
+    frame = text_and_id(catalog_table(cluster.session, sources[0]), work.settings, sources[0])
+    check_access(cluster, [], f"{work.folder}/probe", Reporter().say)
+    # An empty table may have no partition, and its result must still have columns.
+    return cluster.map_partitions(partial(work.partition, sources[0]), frame) or [work.shards((0, []))]
 
 
 def _schema(settings: Settings) -> pa.Schema:
@@ -125,24 +141,26 @@ class _Embedding:
     schema: pa.Schema
     folder: str
 
-    def write(self, numbered: tuple[int, Sequence[Shard]]) -> Embedded:
+    def shards(self, numbered: tuple[int, Sequence[Shard]]) -> Embedded:
         number, shards = numbered
+        return self._write(number, ((shard.url, read_records(shard, self.settings)) for shard in shards))
+
+    def partition(self, name: str, batches: Iterator[pa.RecordBatch]) -> Embedded:
+        number, url = this_partition(name)
+        return self._write(number, [(url, partition_records(batches, url, self.settings))])
+
+    def _write(self, number: int, shards: Iterable[tuple[str, Iterator[Records]]]) -> Embedded:
         rows = self._by_record if self.settings.document == "record" else self._by_document
         documents = nulls = 0
         skipped: list[tuple[str, int, str]] = []
         with part_writer(self.folder, number, self.schema) as append:
-            for shard in shards:
-                for ids, places, vectors in rows(shard.url, self._records(shard, skipped)):
-                    append(ids, take(strings([shard.url]), np.zeros(len(places))), places, vectors)
+            for url, batches in shards:
+                for ids, places, vectors in rows(url, _noting_skipped(url, batches, skipped)):
+                    append(ids, take(strings([url]), np.zeros(len(places))), places, vectors)
                     documents, nulls = documents + len(vectors), nulls + vectors.null_count
         if skipped:
             write_part(f"{self.folder}/_skipped", number, schemas.SKIPPED, *zip(*skipped, strict=True))
         return Embedded(documents, nulls, len(skipped))
-
-    def _records(self, shard: Shard, skipped: list[tuple[str, int, str]]) -> Iterator[Records]:
-        for records in read_records(shard, self.settings):
-            skipped += ((shard.url, *record) for record in records.skipped)
-            yield records
 
     def _by_record(self, url: str, batches: Iterator[Records]) -> Iterator[tuple[pa.Array, np.ndarray, pa.Array]]:
         for records in batches:
@@ -162,3 +180,9 @@ class _Embedding:
             yield from encoder.add(url, records)
         encoder.end_shard()
         yield from encoder.flush()
+
+
+def _noting_skipped(url: str, batches: Iterator[Records], skipped: list[tuple[str, int, str]]) -> Iterator[Records]:
+    for records in batches:
+        skipped += ((url, *record) for record in records.skipped)
+        yield records

@@ -12,7 +12,7 @@ OPTIONS = (*INPUT_OPTIONS, "master", "verbose")
 
 def embed_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("store", metavar="STORE")
-    parser.add_argument("inputs", nargs="+", metavar="INPUT", help="file, folder, glob or URL")
+    parser.add_argument("inputs", nargs="+", metavar="INPUT", help="file, folder, glob or URL; or one table:NAME")
     parser.add_argument("--out", required=True, metavar="FOLDER", help="a new or empty folder for the Parquet files")
     parser.add_argument("--method", metavar="M", help="whose vectors to use (default: the store's first)")
     parser.add_argument("--weighting", type=str.lower, choices=WEIGHTINGS, default="mean", help="(default: mean)")

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from spark_embed.arrow import to_numpy
-from spark_embed.cluster.frames import arrow_schema, quoted
+from spark_embed.cluster.frames import partition_records, text_and_id, this_partition
 from spark_embed.errors import SparkEmbedError
 from spark_embed.shares import grouped
 from spark_embed.steps import Job, fingerprint, values_of
@@ -22,7 +22,6 @@ from spark_embed.store.manifest import Artifact
 from spark_embed.store.segments import read_segment, write_segment
 from spark_embed.store.tables import write_part
 from spark_embed.text.encoder import Encoder
-from spark_embed.text.formats.columns import choose_columns, records_of_batch
 from spark_embed.text.listing import current_state
 from spark_embed.text.reading import read_records
 from spark_embed.text.records import Records, Shard
@@ -55,21 +54,15 @@ class _Tokenizing:
     def files(self, shards: Sequence[Shard]) -> Corpus:
         return self._encode((shard, self._records(shard)) for shard in shards)
 
-    def partition(self, name: str, columns: tuple[str, str | None], batches: Iterator[pa.RecordBatch]) -> Corpus:
-        from pyspark import TaskContext
+    def partition(self, name: str, batches: Iterator[pa.RecordBatch]) -> Corpus:
+        url, hashes = this_partition(name)[1], []
 
-        url = f"{name}/partition-{TaskContext.get().partitionId()}"  # type: ignore[union-attr]
+        def hashed(batch: pa.RecordBatch) -> pa.RecordBatch:
+            hashes.append(int(to_numpy(batch["hash"]).sum()))
+            return batch
 
-        hashes: list[int] = []
-
-        def records() -> Iterator[Records]:
-            place = 1
-            for batch in batches:
-                hashes.append(int(to_numpy(batch["hash"]).sum()))
-                yield records_of_batch(batch, *columns, place, url, self.tokenizer.settings)
-                place += len(batch)
-
-        read = self._encode([(Shard(url, 0, ""), records())])
+        records = partition_records(map(hashed, batches), url, self.tokenizer.settings)
+        read = self._encode([(Shard(url, 0, ""), records)])
         return Corpus((msgspec.structs.replace(read.shards[0], rows_digest=sum(hashes) % 2**63),), read.segments)
 
     def rewrite(self, kept: frozenset[str], held: HeldSegment) -> HeldSegment:
@@ -160,12 +153,9 @@ def make_corpus(job: Job, changes: Changes) -> Artifact:
 
 
 def _read_frame(job: Job, work: _Tokenizing, name: str, frame: Any) -> list[Corpus]:
-    text, own_id = choose_columns(arrow_schema(frame), job.settings, name)
-    # Renamed, since mapInArrow takes a dot in a column's name for a path.
-    columns = {"text": quoted(text)} | ({"id": quoted(own_id)} if own_id else {})
-    columns["hash"] = f"xxhash64({', '.join(columns.values())})"
-    chosen = frame.selectExpr(*(f"{column} AS {alias}" for alias, column in columns.items()))
-    return job.cluster.map_partitions(partial(work.partition, name, ("text", own_id and "id")), chosen)
+    chosen = text_and_id(frame, job.settings, name)
+    hashed = chosen.selectExpr("*", f"xxhash64({', '.join(chosen.columns)}) AS hash")
+    return job.cluster.map_partitions(partial(work.partition, name), hashed)
 
 
 def _frame_digests(shards: Iterable[HeldShard]) -> set[int]:

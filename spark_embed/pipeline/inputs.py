@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+from spark_embed.cluster.frames import TABLE_PREFIX, catalog_table
 from spark_embed.cluster.tasks import Cluster
 from spark_embed.counts.corpus import CORPUS_SETTINGS, SEGMENT_SETTINGS, Changes
 from spark_embed.errors import SparkEmbedError
@@ -14,8 +15,6 @@ from spark_embed.store.corpus import Corpus, HeldShard, load_corpus
 from spark_embed.store.store import Snapshot
 from spark_embed.text.listing import current_state, is_excluded, list_shards
 from spark_embed.text.records import Shard
-
-TABLE_PREFIX = "table:"
 
 
 def find_changes(
@@ -28,7 +27,7 @@ def find_changes(
         if not isinstance(each, str):
             frames[f"dataframe:{number}" + f"-{run}" * append] = partial(_checked_frame, each)
         elif each.startswith(TABLE_PREFIX):
-            frames[each] = partial(_table, cluster, each.removeprefix(TABLE_PREFIX))
+            frames[each] = partial(_table, cluster, each)
     listed = {shard.url: shard for shard in list_shards(paths, settings)}
     held = load_corpus(previous.root, previous.version.artifacts.get("corpus"))
     reads_alike = values_of(previous.settings, SEGMENT_SETTINGS) == values_of(settings, SEGMENT_SETTINGS)
@@ -57,10 +56,8 @@ def _checked_frame(frame: Any) -> Any:
     return frame
 
 
-def _table(cluster: Cluster, name: str) -> Any:
-    if not cluster.session.catalog.tableExists(name):
-        raise SparkEmbedError(f"Spark's catalog has no table {name!r}; check its name and database")
-    return cluster.session.table(name)
+def _table(cluster: Cluster, source: str) -> Any:
+    return catalog_table(cluster.session, source)  # only now: a dry run starts no Spark
 
 
 def _to_read_again(shard: HeldShard) -> Shard:

@@ -168,3 +168,19 @@ def test_a_result_has_every_record_and_is_no_input(spark, store, tmp_path):
         assert spark_embed.embed_files(tmp_path, store, tmp_path / name) == (2, 1, 0)
         assert pq.read_table(tmp_path / name)["id"].to_pylist() == ["a", "b"]
     assert spark.range(1).count() == 1
+
+
+def test_a_table_of_the_catalog_is_embedded(spark, store, tmp_path):
+    rows = [(7, "Cat dog"), (8, None), (9, "red")]
+    spark.createDataFrame(rows, "id long, `the.text` string").repartition(5).createOrReplaceTempView("reviews")
+    assert main(["embed", store.root, "table:reviews", "--out", str(tmp_path / "out")]) == 0
+    table = pq.read_table(tmp_path / "out").sort_by("id")
+    assert table["id"].to_pylist() == ["7", "8", "9"]
+    assert_same(table["vector"].to_pylist(), [slow_vector(store, ["cat", "dog"]), None, slow_vector(store, ["red"])])
+    spark.table("reviews").limit(0).createOrReplaceTempView("nothing")
+    assert spark_embed.embed_files("table:nothing", store, tmp_path / "empty", spark=spark) == (0, 0, 0)
+    assert pq.read_table(tmp_path / "empty").schema == table.schema
+    for inputs, message in ((["table:absent"], "no table 'absent'"), (["table:reviews", tmp_path], "only input")):
+        with pytest.raises(SparkEmbedError, match=message):
+            spark_embed.embed_files(inputs, store, tmp_path / "refused", spark=spark)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["empty", "out"]
