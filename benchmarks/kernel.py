@@ -13,6 +13,7 @@ from spark_embed.kernels.simd import LANES, aligned_rows, fma, splat, sums, tota
 from spark_embed.kernels.word2vec import Objective, train
 from spark_embed.store.segments import read_segment
 from spark_embed.train.objective import keep_probabilities, noise_probabilities
+from spark_embed.train.worker import NOISE_USES
 
 REPEATS = 10**8
 
@@ -44,7 +45,9 @@ def kernel_limit(bench):
     keep, nothing = keep_probabilities(counts, 1e-4), np.empty(0, np.float32)
     tables = (keep * (2**32 - 1)).astype(np.uint32), alias_table(noise_probabilities(counts))
     for dim in (100, 300):
-        objective = Objective(dim, 5, 5, False, *tables, np.empty(0, np.int64), np.empty(0, np.int32), nothing)
+        objective = Objective(
+            dim, 5, 5, False, *tables, np.empty(0, np.int64), np.empty(0, np.int32), nothing, NOISE_USES
+        )
         model = aligned_rows(2 * len(words), dim)
         model[len(words) :, :dim] = np.random.default_rng(0).uniform(-1 / dim, 1 / dim, (len(words), dim))
         train(model, tokens[:100_000], objective, 0.05, 0.05, 1, nothing)

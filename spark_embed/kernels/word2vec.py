@@ -30,7 +30,6 @@ LONGEST_LINE = 1000
 BATCH = 2 * LONGEST_LINE
 STEPS_AHEAD = 2
 ROWS_AHEAD = 6
-NOISE_USES = 4
 
 
 class Objective(NamedTuple):
@@ -43,6 +42,7 @@ class Objective(NamedTuple):
     ngram_starts: np.ndarray  # int64; empty without n-grams
     ngram_rows: np.ndarray  # int32
     paces: np.ndarray  # float32 per row, a factor on the rate; empty if all are 1
+    noise_uses: int = 1  # how many windows each drawn negative serves
 
 
 class _Batch(NamedTuple):
@@ -88,10 +88,10 @@ def _choose_outputs(
     base, stride, padded = np.int64(model.ctypes.data), model.strides[0], len(batch.outputs) // (BATCH + STEPS_AHEAD)
     # A noise word serves again once the window has moved on, while its row is still in this core's cache.
     slots, lag = size * padded, (3 * objective.window + 1) * padded
-    for first in range(0, slots, NOISE_USES * lag):
+    for first in range(0, slots, objective.noise_uses * lag):
         for drawn in range(first, min(first + lag, slots)):
             noise_word = from_alias(objective.noise, draw(seed, drawn))
-            for place in range(drawn, min(first + NOISE_USES * lag, slots), lag):
+            for place in range(drawn, min(first + objective.noise_uses * lag, slots), lag):
                 batch.outputs[np.uint64(place)] = noise_word
     predictions = scores = 0
     for position in range(size):

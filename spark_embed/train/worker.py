@@ -23,6 +23,8 @@ TOKENS_PER_READ = 1 << 20
 FINAL_RATE_SHARE = 1e-4
 FEWEST_LOSS_POINTS = 10
 SAMPLES, SAMPLED_TOKENS = 4096, 100_000
+# Negatives that come in bursts are quicker, but the merge of very many workers then drifts.
+NOISE_USES, MOST_WORKERS_REUSING = 4, 16
 
 
 class Outcome(NamedTuple):
@@ -60,7 +62,8 @@ class Round:
         return self.first_rate * max(1 - done, FINAL_RATE_SHARE)
 
     def train_workers(self, workers: list[int]) -> list[Outcome]:
-        objective = Objective(*self.shape, **read_part(f"{self.data}/objective.arrow"))
+        uses = NOISE_USES if self.workers <= MOST_WORKERS_REUSING else 1
+        objective = Objective(*self.shape, **read_part(f"{self.data}/objective.arrow"), noise_uses=uses)
         model = aligned_rows(self.model.rows, self.model.width)
         blocks, width = len(self.model.blocks), self.model.width
         if self.workers == 1:

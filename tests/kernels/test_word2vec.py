@@ -88,10 +88,11 @@ def scores_per_row(tokens, task):
     return word2vec.train(model, np.array(tokens, np.int32), task, 0.0, 0.0, 3, updates)[1], updates
 
 
-def test_noise_follows_the_counts():
+@pytest.mark.parametrize("uses", [1, 4])
+def test_noise_follows_the_counts(uses):
     assert noise_probabilities(np.array([0.99, 0.01])) == pytest.approx([0.97, 0.03], abs=0.001)
     noise = noise_probabilities(np.array([0, 0, 3e9, 1.5e9, 4e8, 9e7, 1e7, 0, 0]))
-    drawn = scores_per_row([0, 1, -1] * 80_000, objective(4, 1, 5, noise))[1][2:WORDS]
+    drawn = scores_per_row([0, 1, -1] * 80_000, objective(4, 1, 5, noise)._replace(noise_uses=uses))[1][2:WORDS]
     assert drawn / drawn.sum() == pytest.approx(noise[2:], abs=0.003)
 
 
