@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from spark_embed import files
 from spark_embed.apply.embedder import Recipe, embedder_of
-from spark_embed.cluster.frames import arrow_schema, quoted, spark_path
+from spark_embed.cluster.frames import arrow_schema, quoted, spark_path, this_partition
 from spark_embed.cluster.session import local_session
 from spark_embed.cluster.tasks import Cluster, as_task
 from spark_embed.errors import SparkEmbedError
@@ -92,9 +92,7 @@ def with_vectors(frame: Any, kept: list[str], text: str, field: Any, vectors: Ve
 
 
 def document_vectors(recipe: Recipe, texts: pa.Array, first_row: int) -> pa.Array:
-    from pyspark import TaskContext
-
-    where = f"partition {TaskContext.get().partitionId()} of the DataFrame"  # type: ignore[union-attr]
+    where = f"partition {this_partition('dataframe')[0]} of the DataFrame"
     embedder, batch = embedder_of(recipe), pa.RecordBatch.from_arrays([texts], ["text"])
     return embedder.of_records(records_of_batch(batch, "text", None, first_row, where, embedder.settings), where)
 
