@@ -8,7 +8,7 @@ import time
 
 import spark_embed
 from benchmarks.measure import copy_store, ours
-from spark_embed.cluster.session import local_session
+from spark_embed.engine.session import local_session
 from tests.corpora import command, command_line, topic_lines, topic_purity, write_shards
 from tests.stores import assert_whole, kill_tree, leftovers
 

@@ -7,13 +7,13 @@ import spark_embed
 from benchmarks import corpora
 from benchmarks.measure import ours
 from benchmarks.peers import timed
-from spark_embed.counts.vocabulary import Vocabulary, tokenized_corpus
+from spark_embed.kernels.negative_sampling import Objective, train
 from spark_embed.kernels.random import alias_table
 from spark_embed.kernels.simd import LANES, aligned_rows, fma, splat, sums, total
-from spark_embed.kernels.word2vec import Objective, train
+from spark_embed.steps.vocabulary import Vocabulary, tokenized_corpus
 from spark_embed.store.segments import read_segment
-from spark_embed.train.objective import keep_probabilities, noise_probabilities
-from spark_embed.train.worker import NOISE_USES
+from spark_embed.train.word2vec.layout import keep_probabilities, noise_probabilities
+from spark_embed.train.word2vec.worker import NOISE_USES
 
 REPEATS = 10**8
 

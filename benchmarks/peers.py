@@ -85,8 +85,8 @@ def findall_counter(shards):
 
 def our_tokenizer(shards):
     """The same work on one core, without Spark."""
+    from spark_embed.base.settings import Settings
     from spark_embed.kernels.streams import tally
-    from spark_embed.settings import Settings
     from spark_embed.text.encoder import Encoder
     from spark_embed.text.listing import list_shards
     from spark_embed.text.reading import read_records

@@ -5,7 +5,7 @@ import numpy as np
 import spark_embed
 from benchmarks import corpora
 from benchmarks.measure import ours, peer, quality
-from spark_embed.cluster.session import local_session
+from spark_embed.engine.session import local_session
 
 
 def median_cosine(before, after):

@@ -5,7 +5,7 @@ import numpy as np
 import spark_embed
 from benchmarks import corpora
 from benchmarks.measure import copy_store, peer, quality
-from spark_embed.cluster.session import local_session
+from spark_embed.engine.session import local_session
 
 COUNTS = (1, 2, 8, 32, 128)
 

@@ -18,15 +18,15 @@ from pyspark.ml.util import DefaultParamsReadable, DefaultParamsReader, DefaultP
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import StructField
 
-from spark_embed import files
 from spark_embed.api import run
-from spark_embed.apply.copying import SpareCopy, copy_vectors
-from spark_embed.apply.embedder import Recipe
-from spark_embed.apply.frames import document_vectors, open_store, read_table, with_vectors
-from spark_embed.arrow import to_arrow, to_numpy
-from spark_embed.cluster.frames import quoted
-from spark_embed.cluster.tasks import Cluster
-from spark_embed.errors import SparkEmbedError
+from spark_embed.base import files
+from spark_embed.base.arrow import to_arrow, to_numpy
+from spark_embed.base.errors import SparkEmbedError
+from spark_embed.embedding.embedder import EmbedderSpec
+from spark_embed.embedding.frames import document_vectors, open_store, read_table, with_vectors
+from spark_embed.engine.dataframes import quoted
+from spark_embed.engine.spark import Cluster
+from spark_embed.steps.copied import SpareCopy, copy_vectors
 from spark_embed.store.store import Snapshot, Store
 from spark_embed.vectors.space import inverse, top
 from spark_embed.vectors.word_vectors import WordVectors
@@ -157,10 +157,10 @@ class Word2VecModel(Model, _Params, DefaultParamsReadable, DefaultParamsWritable
         return list(zip(vectors.words_at(nearest), cosines[nearest].tolist(), strict=True))
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
-        recipe = Recipe.of(open_store(dataset.sparkSession, self.snapshot), self.getMethod())
-        field = StructField(self.getOutputCol(), VectorUDT(), metadata={"ml_attr": {"num_attrs": recipe.dim}})
-        column, vectors = self._input_column(dataset), partial(_dense_vectors, recipe)
-        return with_vectors(dataset, dataset.columns, column, field, vectors, recipe.batch_rows)
+        spec = EmbedderSpec.of(open_store(dataset.sparkSession, self.snapshot), self.getMethod())
+        field = StructField(self.getOutputCol(), VectorUDT(), metadata={"ml_attr": {"num_attrs": spec.dim}})
+        column, vectors = self._input_column(dataset), partial(_dense_vectors, spec)
+        return with_vectors(dataset, dataset.columns, column, field, vectors, spec.batch_rows)
 
     def write(self) -> "_ModelWriter":
         return _ModelWriter(self)
@@ -170,12 +170,12 @@ class Word2VecModel(Model, _Params, DefaultParamsReadable, DefaultParamsWritable
         return _ModelReader(cls)
 
 
-def _dense_vectors(recipe: Recipe, texts: pa.Array, first_row: int) -> pa.StructArray:
+def _dense_vectors(spec: EmbedderSpec, texts: pa.Array, first_row: int) -> pa.StructArray:
     """Vectors as Spark stores a VectorUDT. Later stages refuse null, so nothing to embed gives zeros, as in MLlib."""
-    vectors, count = document_vectors(recipe, texts, first_row), len(texts)
-    values = np.zeros((count, recipe.dim))
-    values[to_numpy(vectors.is_valid().cast(pa.int8())) > 0] = to_numpy(vectors.flatten()).reshape(-1, recipe.dim)
-    offsets = to_arrow(np.arange(count + 1, dtype=np.int32) * np.int32(recipe.dim))
+    vectors, count = document_vectors(spec, texts, first_row), len(texts)
+    values = np.zeros((count, spec.dim))
+    values[to_numpy(vectors.is_valid().cast(pa.int8())) > 0] = to_numpy(vectors.flatten()).reshape(-1, spec.dim)
+    offsets = to_arrow(np.arange(count + 1, dtype=np.int32) * np.int32(spec.dim))
     columns = {
         pa.field("type", pa.int8(), nullable=False): to_arrow(np.ones(count, np.int8)),  # dense
         pa.field("size", pa.int32()): pa.nulls(count, pa.int32()),

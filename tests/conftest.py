@@ -23,7 +23,7 @@ def shared():
 @pytest.fixture(scope="session")
 def spark():
     """One Spark session for all tests, as a caller of the Python API would have."""
-    from spark_embed.cluster.session import local_session
+    from spark_embed.engine.session import local_session
 
     session = local_session("local[2]")
     yield session

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import spark_embed
 
-LAYERS = ["kernels", "text", "store", "vectors", "wordnet", "report", "cluster", "counts", "train", "apply", "pipeline"]
+LAYERS = ["kernels", "text", "store", "vectors", "wordnet", "report", "engine", "steps", "train", "pipeline"]
 
 
 def test_imports_run_one_way():

@@ -2,10 +2,10 @@
 
 from argparse import ArgumentParser, Namespace
 
-from spark_embed import files
-from spark_embed.apply.embedder import WEIGHTINGS
-from spark_embed.apply.shards import INPUT_OPTIONS, embed_files
+from spark_embed.base import files
 from spark_embed.cli.options import add_options
+from spark_embed.embedding.embedder import WEIGHTINGS
+from spark_embed.embedding.folders import INPUT_OPTIONS, embed_files
 
 OPTIONS = (*INPUT_OPTIONS, "master", "verbose")
 

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 
 from spark_embed import __version__
-from spark_embed.errors import SparkEmbedError
+from spark_embed.base.errors import SparkEmbedError
 
 # A verb's module has `NAME_arguments(parser)` and `NAME_command(args)`. It is imported only when the verb is used.
 VERBS = {
@@ -27,10 +27,10 @@ VERBS = {
     "import": ("exchange", "bring word2vec, GloVe or fastText vectors into a store"),
     "wordnet": ("wordnet", "look words up in WordNet, and score or retrofit vectors by synonyms"),
     "report": ("report", "write one HTML file about a store"),
-    "path": ("versions", "print where a table is"),
-    "info": ("versions", "show a store's versions, tables and settings"),
-    "rollback": ("versions", "make an earlier version current"),
-    "prune": ("versions", "delete old versions"),
+    "path": ("history", "print where a table is"),
+    "info": ("history", "show a store's versions, tables and settings"),
+    "rollback": ("history", "make an earlier version current"),
+    "prune": ("history", "delete old versions"),
     "warm-up": ("warm_up", "compile the kernels and archive Spark's classes, so that commands start sooner"),
 }
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from spark_embed.settings import RunOptions, Settings, Words, choices, declared, flag, value_type
+from spark_embed.base.settings import RunOptions, Settings, Words, choices, declared, flag, value_type
 
 
 def add_options(parser: argparse.ArgumentParser, only: Collection[str] | None = None) -> None:

@@ -4,8 +4,8 @@ import math
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 
+from spark_embed.base.errors import SparkEmbedError
 from spark_embed.cli.output import add_json_flag, show
-from spark_embed.errors import SparkEmbedError
 from spark_embed.store.store import Store
 from spark_embed.vectors.space import ANALOGY_RULES, WordSpace
 from spark_embed.vectors.sparse import SPARSE_METHODS, representation

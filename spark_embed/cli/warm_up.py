@@ -6,9 +6,9 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from spark_embed.api import run
-from spark_embed.apply.shards import embed_files
-from spark_embed.cluster.java import class_archive
-from spark_embed.cluster.session import start_context
+from spark_embed.embedding.folders import embed_files
+from spark_embed.engine.java import class_archive
+from spark_embed.engine.session import start_context
 from spark_embed.train.methods import METHODS
 
 TEXT = "".join(f"word{line % 7} word{line % 11} word{line % 13}\n" for line in range(200))

@@ -99,7 +99,7 @@ def _similarity(args: Namespace) -> None:
 
 
 def _tables(args: Namespace) -> None:
-    from spark_embed.wordnet.tables import write_wordnet_tables
+    from spark_embed.wordnet.as_tables import write_wordnet_tables
 
     written = write_wordnet_tables(_wordnet(args), args.to)
     show([{"table": name, "rows": rows} for name, rows in written.items()], args.json)

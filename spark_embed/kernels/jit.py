@@ -12,7 +12,7 @@ from typing import Any
 
 import numba
 
-from spark_embed.cache import cache_folder
+from spark_embed.base.cache import cache_folder
 
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
 _INLINED: dict[str, Any] = {"forceinline": True, "_nrt": False, "no_cpython_wrapper": True}

@@ -3,8 +3,8 @@
 import numpy as np
 
 from spark_embed.kernels.jit import kernel
+from spark_embed.kernels.negative_sampling import LONGEST_LINE
 from spark_embed.kernels.random import below, draw, shuffle
-from spark_embed.kernels.word2vec import LONGEST_LINE
 
 
 @kernel

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from spark_embed.cluster.frames import quoted, spark_path
-from spark_embed.errors import SparkEmbedError
+from spark_embed.base.errors import SparkEmbedError
+from spark_embed.engine.dataframes import quoted, spark_path
 from spark_embed.store.views import view_queries
 from spark_embed.store.writer import Writer
 

@@ -7,16 +7,16 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from spark_embed.arrow import index_in, take
-from spark_embed.counts.vocabulary import Vocabulary, tokenized_corpus
-from spark_embed.steps import Job
+from spark_embed.base.arrow import index_in, take
+from spark_embed.steps.step import Job
+from spark_embed.steps.vocabulary import Vocabulary, tokenized_corpus
 from spark_embed.store import schemas
 from spark_embed.store.cleaning import no_changes
 from spark_embed.store.manifest import Artifact
 from spark_embed.store.segments import read_segment
 from spark_embed.store.store import Snapshot
 from spark_embed.store.tables import write_part
-from spark_embed.train.objective import keep_probabilities
+from spark_embed.train.word2vec.layout import keep_probabilities
 from spark_embed.vectors.evaluation import quality, score_sets
 from spark_embed.vectors.evaluation_sets import Analogies, Pairs, read_sets
 from spark_embed.vectors.word_vectors import WordVectors

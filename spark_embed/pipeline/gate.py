@@ -1,12 +1,12 @@
 """Keeps a run that looks like an accident from replacing a good version. `--force` passes all of it."""
 
-from spark_embed.counts.corpus import TOKEN_SETTINGS, Changes
-from spark_embed.errors import SparkEmbedError
+from spark_embed.base.errors import SparkEmbedError
+from spark_embed.base.settings import Settings
 from spark_embed.pipeline.comparison import CONTEXT_SCORE, Scores
 from spark_embed.pipeline.inputs import changed_shards, removed_tokens
-from spark_embed.settings import Settings
-from spark_embed.steps import values_of
-from spark_embed.store.corpus import load_corpus
+from spark_embed.steps.corpus import TOKEN_SETTINGS, Changes
+from spark_embed.steps.step import values_of
+from spark_embed.store.held import load_corpus
 from spark_embed.store.manifest import Manifest
 from spark_embed.store.store import Snapshot
 

@@ -5,13 +5,13 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from spark_embed.cluster.frames import TABLE_PREFIX, catalog_table
-from spark_embed.cluster.tasks import Cluster
-from spark_embed.counts.corpus import CORPUS_SETTINGS, SEGMENT_SETTINGS, Changes
-from spark_embed.errors import SparkEmbedError
-from spark_embed.settings import Settings
-from spark_embed.steps import fingerprint, values_of
-from spark_embed.store.corpus import Corpus, HeldShard, load_corpus
+from spark_embed.base.errors import SparkEmbedError
+from spark_embed.base.settings import Settings
+from spark_embed.engine.dataframes import TABLE_PREFIX, catalog_table
+from spark_embed.engine.spark import Cluster
+from spark_embed.steps.corpus import CORPUS_SETTINGS, SEGMENT_SETTINGS, Changes
+from spark_embed.steps.step import fingerprint, values_of
+from spark_embed.store.held import Corpus, HeldShard, load_corpus
 from spark_embed.store.store import Snapshot
 from spark_embed.text.listing import current_state, is_excluded, list_shards
 from spark_embed.text.records import Shard

@@ -3,15 +3,15 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from spark_embed.apply.neighbours import neighbours_step
-from spark_embed.counts.cooccurrence import COOCCURRENCE, PPMI
-from spark_embed.counts.corpus import TOKEN_SETTINGS
-from spark_embed.counts.documents import DOCUMENTS, TFIDF
-from spark_embed.counts.phrases import PHRASES
-from spark_embed.counts.vocabulary import VOCABULARY
-from spark_embed.errors import SparkEmbedError
-from spark_embed.settings import RunOptions, Settings, flag
-from spark_embed.steps import Step, fingerprint, plain, values_of
+from spark_embed.base.errors import SparkEmbedError
+from spark_embed.base.settings import RunOptions, Settings, flag
+from spark_embed.steps.cooccurrence import COOCCURRENCE, PPMI
+from spark_embed.steps.corpus import TOKEN_SETTINGS
+from spark_embed.steps.neighbours import neighbours_step
+from spark_embed.steps.phrases import PHRASES
+from spark_embed.steps.step import Step, fingerprint, plain, values_of
+from spark_embed.steps.tfidf import DOCUMENTS, TFIDF
+from spark_embed.steps.vocabulary import VOCABULARY
 from spark_embed.store.manifest import Artifact, Version
 from spark_embed.train.methods import METHODS
 from spark_embed.train.rounds import training_step

@@ -6,7 +6,7 @@ from typing import Literal
 
 import msgspec
 
-from spark_embed import files
+from spark_embed.base import files
 from spark_embed.store.manifest import save
 
 Outcome = Literal["running", "published", "unchanged", "planned", "held back", "failed"]

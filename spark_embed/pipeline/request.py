@@ -10,10 +10,10 @@ from typing import Any, Self
 
 import msgspec
 
-from spark_embed import files
-from spark_embed.errors import SparkEmbedError
+from spark_embed.base import files
+from spark_embed.base.errors import SparkEmbedError
+from spark_embed.base.settings import RunOptions, Settings, check_names, overridden
 from spark_embed.pipeline import plan
-from spark_embed.settings import RunOptions, Settings, check_names, overridden
 from spark_embed.store.store import Snapshot
 from spark_embed.text.decoding import codec_name, read_text
 from spark_embed.text.formats import format_named

@@ -8,20 +8,20 @@ from typing import Any
 
 import msgspec
 
-from spark_embed import files
-from spark_embed.cluster.executors import check_access
-from spark_embed.cluster.session import callers_session
-from spark_embed.cluster.tasks import Cluster
-from spark_embed.counts.corpus import CORPUS_SETTINGS, Changes, make_corpus
-from spark_embed.errors import SparkEmbedError
+from spark_embed.base import files
+from spark_embed.base.errors import SparkEmbedError
+from spark_embed.base.progress import Reporter
+from spark_embed.engine.executors import check_access
+from spark_embed.engine.session import callers_session
+from spark_embed.engine.spark import Cluster
 from spark_embed.pipeline import gate, plan
 from spark_embed.pipeline.catalog import has_metastore, update_catalog
 from spark_embed.pipeline.comparison import compare_versions
 from spark_embed.pipeline.inputs import changed_shards, corpus_basis, describe, find_changes
 from spark_embed.pipeline.record import RunRecord
 from spark_embed.pipeline.request import Request
-from spark_embed.progress import Reporter
-from spark_embed.steps import Job, values_of
+from spark_embed.steps.corpus import CORPUS_SETTINGS, Changes, make_corpus
+from spark_embed.steps.step import Job, values_of
 from spark_embed.store.cleaning import no_changes, prune, remove_leftovers
 from spark_embed.store.manifest import Artifact, Version
 from spark_embed.store.store import Snapshot, latest_manifest, load_version

@@ -3,8 +3,8 @@
 import os
 from typing import Any
 
-from spark_embed.errors import SparkEmbedError
-from spark_embed.settings import overridden
+from spark_embed.base.errors import SparkEmbedError
+from spark_embed.base.settings import overridden
 from spark_embed.store import cleaning
 from spark_embed.store.store import Store, load_version
 from spark_embed.store.writer import Writer
@@ -24,7 +24,7 @@ def rollback(store: str | os.PathLike[str], version: int | None = None, spark: A
         load_version(root, manifest, version)
         writer.make_current(version, rolled_back=version != manifest.versions[-1].number, unpublished={})
         if writer.current.settings.catalog:
-            from spark_embed.cluster.session import local_session
+            from spark_embed.engine.session import local_session
             from spark_embed.pipeline.catalog import update_catalog
 
             update_catalog(spark or local_session(), writer)

@@ -6,8 +6,8 @@ from importlib import resources
 
 from plotly.offline import get_plotlyjs
 
-from spark_embed import files
-from spark_embed.errors import SparkEmbedError
+from spark_embed.base import files
+from spark_embed.base.errors import SparkEmbedError
 from spark_embed.report import sections
 from spark_embed.report.markup import Markup, tag
 from spark_embed.report.word_map import word_map

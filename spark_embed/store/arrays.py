@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from spark_embed import files
-from spark_embed.arrow import to_arrow, to_numpy
+from spark_embed.base import files
+from spark_embed.base.arrow import to_arrow, to_numpy
 
 # Numbers are NumPy arrays; text is an Arrow array.
 Part = dict[str, Any]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spark_embed.arrow import to_numpy
+from spark_embed.base.arrow import to_numpy
 from spark_embed.store import schemas
 from spark_embed.store.tables import open_part, parts
 

@@ -4,10 +4,10 @@ from datetime import UTC, datetime
 
 import msgspec
 
-from spark_embed import files
-from spark_embed.settings import Settings
+from spark_embed.base import files
+from spark_embed.base.settings import Settings
 from spark_embed.store import schemas
-from spark_embed.store.corpus import load_corpus
+from spark_embed.store.held import load_corpus
 from spark_embed.store.manifest import Artifact, Published
 from spark_embed.store.store import load_version
 from spark_embed.store.tables import write_empty

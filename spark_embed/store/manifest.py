@@ -5,9 +5,9 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from spark_embed import files
-from spark_embed.errors import SparkEmbedError
-from spark_embed.settings import Settings
+from spark_embed.base import files
+from spark_embed.base.errors import SparkEmbedError
+from spark_embed.base.settings import Settings
 
 FORMAT = 1
 

@@ -5,7 +5,7 @@ import uuid
 import msgspec
 import numpy as np
 
-from spark_embed import files
+from spark_embed.base import files
 
 
 class Matrix(msgspec.Struct, frozen=True):

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from spark_embed import files
-from spark_embed.arrow import bytes_and_offsets, take
+from spark_embed.base import files
+from spark_embed.base.arrow import bytes_and_offsets, take
 from spark_embed.kernels.streams import tally
 from spark_embed.kernels.tokens import hash_buckets
 from spark_embed.store.arrays import Part, read_part, read_parts, write_parts

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from spark_embed import files
-from spark_embed.errors import SparkEmbedError
-from spark_embed.settings import Settings
+from spark_embed.base import files
+from spark_embed.base.errors import SparkEmbedError
+from spark_embed.base.settings import Settings
 from spark_embed.store.manifest import Artifact, Manifest, Version, load
 
 if TYPE_CHECKING:

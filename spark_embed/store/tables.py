@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from spark_embed import files
-from spark_embed.arrow import to_arrow, to_numpy
+from spark_embed.base import files
+from spark_embed.base.arrow import to_arrow, to_numpy
 
 
 def parts(folder: str) -> list[str]:

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from spark_embed import files
-from spark_embed.errors import SparkEmbedError
+from spark_embed.base import files
+from spark_embed.base.errors import SparkEmbedError
 from spark_embed.store import schemas
 from spark_embed.store.arrays import read_part, write_parts
 from spark_embed.store.tables import write_part

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from spark_embed import files
+from spark_embed.base import files
 from spark_embed.store.store import Snapshot
 
 VIEWS_FILE = "views.sql"

@@ -16,8 +16,8 @@ from typing import Any, Self
 import msgspec
 import psutil
 
-from spark_embed import files
-from spark_embed.errors import SparkEmbedError
+from spark_embed.base import files
+from spark_embed.base.errors import SparkEmbedError
 from spark_embed.store.manifest import Artifact, Lease, Published, Version, save
 from spark_embed.store.store import Snapshot, latest_manifest, load_version, manifest_numbers, manifest_url
 from spark_embed.store.views import write_views

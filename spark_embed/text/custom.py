@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable
 from typing import TypeVar
 
-from spark_embed.errors import SparkEmbedError
+from spark_embed.base.errors import SparkEmbedError
 
 Split = TypeVar("Split", bound=Callable[[str], list[str]])
 

@@ -4,8 +4,8 @@ import codecs
 import itertools
 from collections.abc import Iterable, Iterator
 
-from spark_embed import files
-from spark_embed.errors import SparkEmbedError
+from spark_embed.base import files
+from spark_embed.base.errors import SparkEmbedError
 
 # UTF-32's little-endian mark begins with UTF-16's, so it comes first.
 _MARKS = {

@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import xxhash
 
-from spark_embed.arrow import bytes_and_offsets, take, utf8_strings
-from spark_embed.errors import SparkEmbedError
+from spark_embed.base.arrow import bytes_and_offsets, take, utf8_strings
+from spark_embed.base.errors import SparkEmbedError
 from spark_embed.kernels.streams import DOCUMENT, LINE, PARAGRAPH
 from spark_embed.kernels.tokens import GAP, NEXT_RECORD, fold
 from spark_embed.text.lexicon import Lexicon

@@ -9,8 +9,8 @@ from collections.abc import Callable
 import numpy as np
 import pyarrow as pa
 
-from spark_embed.arrow import bytes_and_offsets, index_in, strings, strings_at, take, utf8_strings
-from spark_embed.errors import SparkEmbedError
+from spark_embed.base.arrow import bytes_and_offsets, index_in, strings, strings_at, take, utf8_strings
+from spark_embed.base.errors import SparkEmbedError
 from spark_embed.kernels.tokens import GAP, NEXT_RECORD, Numbering, expand
 from spark_embed.text.tokenizer import MAX_TOKEN_BYTES, Tokenizer
 

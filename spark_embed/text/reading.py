@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from spark_embed.settings import Settings
+from spark_embed.base.settings import Settings
 from spark_embed.text.formats import format_of
 from spark_embed.text.formats.source import opened
 from spark_embed.text.records import Records, Shard

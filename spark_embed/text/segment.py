@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from spark_embed.arrow import index_in, take
+from spark_embed.base.arrow import index_in, take
 from spark_embed.kernels.streams import DOCUMENT, renumber, tally
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from spark_embed.arrow import bytes_and_offsets
+from spark_embed.base.arrow import bytes_and_offsets
 
 FNV_START, FNV_PRIME = np.uint32(2166136261), np.uint32(16777619)
 WORDS_PER_BLOCK = 1 << 13  # keeps the working arrays in cache

@@ -9,8 +9,8 @@ from functools import cached_property
 
 import msgspec
 
-from spark_embed.errors import SparkEmbedError
-from spark_embed.settings import Settings
+from spark_embed.base.errors import SparkEmbedError
+from spark_embed.base.settings import Settings
 from spark_embed.text.custom import custom_tokenizer, load_tokenizer
 from spark_embed.text.decoding import read_text
 from spark_embed.text.scripts import lower, words_of_piece

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from spark_embed.kernels.simd import aligned_rows
-from spark_embed.kernels.sparse import add_product, by_panel
+from spark_embed.kernels.sparse_product import add_product, by_panel
 from spark_embed.store.arrays import read_part, write_parts
 from spark_embed.store.cells import TFIDF_COLUMNS, Cells, read_cells
 from spark_embed.vectors.weighting import Weighting

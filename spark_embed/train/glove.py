@@ -17,15 +17,15 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from spark_embed import files
-from spark_embed.cluster.executors import check_memory
-from spark_embed.counts.vocabulary import Vocabulary
-from spark_embed.errors import SparkEmbedError
-from spark_embed.kernels.glove import EXTRAS, GROUP_ROWS, deal_cells, train_tile
+from spark_embed.base import files
+from spark_embed.base.errors import SparkEmbedError
+from spark_embed.base.parallel import even_ranges
+from spark_embed.base.settings import Settings
+from spark_embed.engine.executors import check_memory
+from spark_embed.kernels.glove_tile import EXTRAS, GROUP_ROWS, deal_cells, train_tile
 from spark_embed.kernels.random import fill_uniform, shuffle, stream
 from spark_embed.kernels.simd import aligned_rows, padded_width
-from spark_embed.settings import Settings
-from spark_embed.shares import even_ranges
+from spark_embed.steps.vocabulary import Vocabulary
 from spark_embed.store.arrays import part_of_each, read_part, write_parts
 from spark_embed.store.cells import read_cells
 from spark_embed.store.matrix import Matrix, write_block
@@ -94,7 +94,7 @@ class Glove(Trainer[Passes]):
         steps = range(first, min(first + length, groups * plan.passes))
         rate, is_small = self.setting("rate"), plan.cells <= CELLS_PER_GROUP
         work = _Round(model, checkpoint.data, self.settings, rate, steps, workers, threads, folder, is_small)
-        outcomes = self.cluster.map_shares(work.train_workers, range(workers))
+        outcomes = self.cluster.map_batches(work.train_workers, range(workers))
         written = {number: url for outcome in outcomes for number, url in outcome.blocks.items()}
         # A lone worker's round is whole passes, and each gets its own loss.
         ends = range(first + min(len(steps), groups), steps.stop + 1, groups)
@@ -109,7 +109,7 @@ class Glove(Trainer[Passes]):
         return partial(_vectors, checkpoint.model, self.setting("output") == "w+c")
 
 
-class _Outcome(NamedTuple):
+class _Trained(NamedTuple):
     costs: np.ndarray  # per step, the summed cost and the number of cells
     blocks: dict[int, str]
 
@@ -126,11 +126,11 @@ class _Round:
     folder: str
     keeps_tiles: bool  # from one pass to the next: small ones take longer to open than to train
 
-    def train_workers(self, workers: list[int]) -> list[_Outcome]:
+    def train_workers(self, workers: list[int]) -> list[_Trained]:
         with ThreadPoolExecutor(self.threads) as pool:
             return [self._train_worker(worker, pool.map if self.threads > 1 else map) for worker in workers]
 
-    def _train_worker(self, worker: int, each: Any) -> _Outcome:
+    def _train_worker(self, worker: int, each: Any) -> _Trained:
         groups, settings = len(self.model.blocks) // 2, self.settings
         own = range(worker * groups // self.workers, (worker + 1) * groups // self.workers)
         numbers = [2 * group for group in own] + [2 * (group ^ self.steps[0] % groups) + 1 for group in own]
@@ -159,7 +159,7 @@ class _Round:
         order = ((group, group ^ step % groups) for step in self.steps for group in own)
         tiles = files.fetch_each(fetch, order, self.data)
         costs = np.array([train_step(list(itertools.islice(tiles, len(own)))) for _ in self.steps])
-        return _Outcome(costs, dict(zip(numbers, each(save, numbers), strict=True)))
+        return _Trained(costs, dict(zip(numbers, each(save, numbers), strict=True)))
 
     def _load(self, number: int) -> tuple[np.ndarray, np.ndarray]:
         block, dim = self.model.block(number), self.settings.dim

@@ -3,6 +3,6 @@
 from spark_embed.train.glove import Glove
 from spark_embed.train.svd import Svd
 from spark_embed.train.trainer import Trainer
-from spark_embed.train.word2vec import Cbow, FastText, SkipGram
+from spark_embed.train.word2vec.training import Cbow, FastText, SkipGram
 
 METHODS: dict[str, type[Trainer]] = {"sgns": SkipGram, "cbow": Cbow, "fasttext": FastText, "glove": Glove, "svd": Svd}

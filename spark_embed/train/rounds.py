@@ -6,14 +6,14 @@ from functools import partial
 import msgspec
 import numpy as np
 
-from spark_embed import files
-from spark_embed.arrow import index_in
-from spark_embed.counts.vocabulary import Vocabulary
-from spark_embed.errors import SparkEmbedError
-from spark_embed.shares import even_ranges, streamed
-from spark_embed.steps import Job, Step
+from spark_embed.base import files
+from spark_embed.base.arrow import index_in
+from spark_embed.base.errors import SparkEmbedError
+from spark_embed.base.parallel import even_ranges, streamed
+from spark_embed.steps.step import Job, Step
+from spark_embed.steps.vocabulary import Vocabulary
 from spark_embed.store import schemas
-from spark_embed.store.corpus import load_corpus
+from spark_embed.store.held import load_corpus
 from spark_embed.store.manifest import Artifact
 from spark_embed.store.matrix import Matrix
 from spark_embed.store.store import Snapshot, Store
@@ -109,7 +109,7 @@ def _write_tables(trainer: Trainer, checkpoint: Checkpoint, reference: Origin | 
     ranges = even_ranges(vocabulary.size, max(-(-values // PART_VALUES), 1 + (values > PART_VALUES // 8)))
     numbered, tasks = list(enumerate(ranges)), min(checkpoint.workers, len(ranges))
     write = partial(_write_vectors, job.folder, trainer.method, vocabulary, rows, rotation, trainer.threads(tasks))
-    job.cluster.map_shares(write, (numbered[task::tasks] for task in range(tasks)))
+    job.cluster.map_batches(write, (numbered[task::tasks] for task in range(tasks)))
     tables, facts = trainer.write_other_tables(checkpoint, rotation)
     write_part(
         f"{job.folder}/loss/{trainer.method}", 0, schemas.LOSS, *map(np.array, zip(*checkpoint.losses, strict=True))

@@ -13,14 +13,14 @@ from typing import Any
 
 import numpy as np
 
-from spark_embed import files
-from spark_embed.cluster.executors import check_memory
-from spark_embed.counts.vocabulary import Vocabulary
-from spark_embed.errors import SparkEmbedError
+from spark_embed.base import files
+from spark_embed.base.errors import SparkEmbedError
+from spark_embed.base.parallel import even_ranges, in_threads
+from spark_embed.base.settings import Settings
+from spark_embed.engine.executors import check_memory
 from spark_embed.kernels.random import fill_uniform, stream
 from spark_embed.kernels.simd import aligned_rows, padded_width
-from spark_embed.settings import Settings
-from spark_embed.shares import even_ranges, in_threads
+from spark_embed.steps.vocabulary import Vocabulary
 from spark_embed.store import schemas
 from spark_embed.store.arrays import part_of_each, read_part, write_parts
 from spark_embed.store.matrix import Matrix, write_block
@@ -115,7 +115,7 @@ class Svd(Trainer[Iteration]):
         model, plan, workers, dim = checkpoint.model, checkpoint.plan, checkpoint.workers, self.settings.dim
         basis, scratch = _Basis(model, "basis"), f"{folder}-products"
         multiply = partial(_multiply, basis, ChunkedMatrix(checkpoint.data), workers, self.threads(workers), scratch)
-        add_up = partial(_add_up, basis, self.cluster.map_shares(multiply, range(workers)), plan.shift, folder)
+        add_up = partial(_add_up, basis, self.cluster.map_batches(multiply, range(workers)), plan.shift, folder)
         blocks, grams = zip(*self.cluster.map(add_up, range(len(model.blocks))), strict=True)
         files.remove(scratch)
         overlap, projected, next_overlap = np.sum(grams, axis=0)

@@ -9,12 +9,12 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 import msgspec
 import numpy as np
 
-from spark_embed.arrow import index_in
-from spark_embed.counts.vocabulary import Vocabulary
-from spark_embed.errors import SparkEmbedError
-from spark_embed.settings import Settings
-from spark_embed.shares import even_ranges
-from spark_embed.steps import Job
+from spark_embed.base.arrow import index_in
+from spark_embed.base.errors import SparkEmbedError
+from spark_embed.base.parallel import even_ranges
+from spark_embed.base.settings import Settings
+from spark_embed.steps.step import Job
+from spark_embed.steps.vocabulary import Vocabulary
 from spark_embed.store.matrix import Matrix, write_block
 from spark_embed.store.store import Snapshot
 from spark_embed.vectors.word_vectors import WordVectors
@@ -132,7 +132,7 @@ class Trainer(ABC, Generic[OwnPlan]):
     def first_model(self, rows: int, width: int, blocks: int, workers: int, fill: Fill) -> Matrix:
         """A matrix whose rows `fill` makes from their ids: in one call per worker, since it may read a whole model."""
         write = partial(_write_first_blocks, self.job.scratch("round-0"), rows, blocks, fill)
-        shares = self.cluster.map_shares(write, even_ranges(blocks, min(max(workers, 2), blocks)))
+        shares = self.cluster.map_batches(write, even_ranges(blocks, min(max(workers, 2), blocks)))
         return Matrix(rows, width, tuple(url for share in shares for url in share))
 
     def check_loss(self, loss: float, limit: float, rate: float) -> None:

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spark_embed.arrow import index_in, strings, take, to_numpy
-from spark_embed.errors import SparkEmbedError
+from spark_embed.base.arrow import index_in, strings, take, to_numpy
+from spark_embed.base.errors import SparkEmbedError
 from spark_embed.store.cells import TFIDF_COLUMNS, scan_cells
 from spark_embed.vectors.space import WordList, inverse, top
 from spark_embed.vectors.sparse import count_table, vocabulary_of
 from spark_embed.vectors.weighting import tfidf
-from spark_embed.vectors.word_vectors import Source, snapshot_of
+from spark_embed.vectors.word_vectors import StoreLike, snapshot_of
 
 
 class Match(NamedTuple):
@@ -24,7 +24,7 @@ class Match(NamedTuple):
 class Documents:
     """The tables `documents` and `tfidf` of a store. A query is one pass over `tfidf`."""
 
-    def __init__(self, store: Source) -> None:
+    def __init__(self, store: StoreLike) -> None:
         self._snapshot = snapshot = snapshot_of(store)
         self._tfidf = count_table(snapshot, "tfidf")
         count_table(snapshot, "documents")

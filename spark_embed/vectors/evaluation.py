@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow.compute as pc
 
-from spark_embed.arrow import index_in, strings
-from spark_embed.errors import SparkEmbedError
+from spark_embed.base.arrow import index_in, strings
+from spark_embed.base.errors import SparkEmbedError
 from spark_embed.vectors.evaluation_sets import Analogies, Locations, Pairs, read_sets
 from spark_embed.vectors.space import WordSpace
 

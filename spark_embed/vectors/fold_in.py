@@ -4,20 +4,20 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from spark_embed.arrow import to_numpy
-from spark_embed.errors import SparkEmbedError
+from spark_embed.base.arrow import to_numpy
+from spark_embed.base.errors import SparkEmbedError
 from spark_embed.store.cells import Cells
 from spark_embed.store.store import Snapshot
 from spark_embed.store.tables import matrix_of, open_part, parts
 from spark_embed.vectors.space import WordList
 from spark_embed.vectors.sparse import vocabulary_of
 from spark_embed.vectors.weighting import Weighting, tfidf
-from spark_embed.vectors.word_vectors import Source, snapshot_of
+from spark_embed.vectors.word_vectors import StoreLike, snapshot_of
 
 PROJECTION = "projection/svd"
 
 
-def fold_in_word(store: Source, context_counts: Mapping[str, float]) -> np.ndarray | None:
+def fold_in_word(store: StoreLike, context_counts: Mapping[str, float]) -> np.ndarray | None:
     """The vector, among those of vectors/svd, of a word with this row of `cooccurrence`.
 
     Contexts outside the vocabulary have no column, as in training. None if no cell of the row is left.
@@ -39,7 +39,7 @@ def fold_in_word(store: Source, context_counts: Mapping[str, float]) -> np.ndarr
     return _projected(snapshot, np.bincount(columns, np.where(np.isfinite(values), values, 0), len(row)))
 
 
-def fold_in_document(store: Source, text: str) -> np.ndarray | None:
+def fold_in_document(store: StoreLike, text: str) -> np.ndarray | None:
     """The vector of a text under latent semantic analysis. None if its tf-idf is all zero."""
     snapshot = snapshot_of(store)
     if _matrix_kind(snapshot) != "tfidf":

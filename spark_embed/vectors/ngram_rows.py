@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from spark_embed.arrow import to_numpy
+from spark_embed.base.arrow import to_numpy
 from spark_embed.store.tables import matrix_of, open_part, parts
 from spark_embed.text.subwords import ngram_buckets
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spark_embed.errors import SparkEmbedError
+from spark_embed.base.errors import SparkEmbedError
 from spark_embed.vectors.space import top
 from spark_embed.vectors.sparse import ContextRows
-from spark_embed.vectors.word_vectors import Source, snapshot_of
+from spark_embed.vectors.word_vectors import StoreLike, snapshot_of
 
 
 class Ratio(NamedTuple):
@@ -19,7 +19,7 @@ class Ratio(NamedTuple):
     ratio: float | None  # infinite for a word never seen with b; None if never seen with either
 
 
-def ratios(store: Source, a: str, b: str, probes: Sequence[str] = (), k: int = 10) -> list[Ratio]:
+def ratios(store: StoreLike, a: str, b: str, probes: Sequence[str] = (), k: int = 10) -> list[Ratio]:
     """P(x|a) / P(x|b) for each probe x, with P(j|i) = X_ij / X_i.
 
     Without probes: the k words that best point to a, then the k that best point to b, the strongest at both ends.

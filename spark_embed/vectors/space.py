@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spark_embed.arrow import Words, index_in, strings, take, to_numpy, true_at
-from spark_embed.errors import SparkEmbedError
+from spark_embed.base.arrow import Words, index_in, strings, take, to_numpy, true_at
+from spark_embed.base.errors import SparkEmbedError
 
 if TYPE_CHECKING:
     from spark_embed.text.tokenizer import Tokenizer

@@ -4,19 +4,19 @@ from typing import Any
 
 import numpy as np
 
-from spark_embed.arrow import to_numpy
-from spark_embed.errors import SparkEmbedError
+from spark_embed.base.arrow import to_numpy
+from spark_embed.base.errors import SparkEmbedError
 from spark_embed.store.cells import Cells, scan_cells
 from spark_embed.store.store import Snapshot
 from spark_embed.vectors.space import WordSpace, inverse
-from spark_embed.vectors.word_vectors import Source, WordVectors, snapshot_of
+from spark_embed.vectors.word_vectors import StoreLike, WordVectors, snapshot_of
 
 VALUE_COLUMNS = {"cooccurrence": "weight", "ppmi": "ppmi"}
 SPARSE_METHODS = ("onehot", *VALUE_COLUMNS)
 QUERY_VALUES = 1 << 26  # of the dense query rows in one pass over a table
 
 
-def representation(store: Source, method: str | None = None) -> WordSpace:
+def representation(store: StoreLike, method: str | None = None) -> WordSpace:
     """A method's vectors, or one of the sparse representations onehot, cooccurrence and ppmi."""
     snapshot = snapshot_of(store)
     if method == "onehot":

@@ -34,7 +34,7 @@ class Weighting:
     def __call__(self, cells: Cells) -> Cells:
         if self.kind != "ppmi":
             return cells._replace(values=np.log1p(cells.values)) if self.kind == "log" else cells
-        from spark_embed.kernels.sparse import positive_pmi, smoothed_shares
+        from spark_embed.kernels.pmi import positive_pmi, smoothed_shares
 
         shares = smoothed_shares(read_part(self.totals_file)["totals"], self.smoothing)
         return Cells(*positive_pmi(*cells, shares, self.shift))

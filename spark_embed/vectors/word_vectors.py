@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 import pyarrow as pa
 
-from spark_embed.arrow import Words, strings, take, true_at
-from spark_embed.errors import SparkEmbedError
+from spark_embed.base.arrow import Words, strings, take, true_at
+from spark_embed.base.errors import SparkEmbedError
 from spark_embed.store.store import Snapshot, Store
 from spark_embed.store.vector_table import read_vector_parts
 from spark_embed.vectors.space import WordSpace, inverse
@@ -24,10 +24,10 @@ IMPORTED = "imported"
 TILE_QUERIES, TILE_CANDIDATES = 256, 16384
 GROUP = 16  # candidates that are first judged together, by their best
 
-Source = Snapshot | str | os.PathLike[str]
+StoreLike = Snapshot | str | os.PathLike[str]
 
 
-def snapshot_of(source: Source) -> Snapshot:
+def snapshot_of(source: StoreLike) -> Snapshot:
     return source if isinstance(source, Snapshot) else Store(source)
 
 
@@ -54,7 +54,7 @@ class WordVectors(WordSpace):
         self._parts = [matrix]
 
     @classmethod
-    def of(cls, store: Source, method: str | None = None) -> Self:
+    def of(cls, store: StoreLike, method: str | None = None) -> Self:
         """A method's vectors in a store. Local files are mapped, not read."""
         snapshot = snapshot_of(store)
         method = snapshot.method(method)

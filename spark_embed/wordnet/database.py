@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from spark_embed.errors import SparkEmbedError
+from spark_embed.base.errors import SparkEmbedError
 from spark_embed.vectors.space import WordList
-from spark_embed.vectors.word_vectors import Source, WordVectors, snapshot_of
+from spark_embed.vectors.word_vectors import StoreLike, WordVectors, snapshot_of
 from spark_embed.wordnet.reader import PARTS_OF_SPEECH, open_database
 
 POS_OF_LETTER = {letter: pos for pos, letter in PARTS_OF_SPEECH.items()} | {"s": "adjective"}
@@ -91,7 +91,7 @@ class WordNet:
                 groups[pos, offset].append(word)
         return [group for group in groups.values() if len(group) > 1]
 
-    def missing(self, store: Source, k: int = 50) -> list[Missing]:
+    def missing(self, store: StoreLike, k: int = 50) -> list[Missing]:
         """A store's k commonest words that WordNet has in no form. Tokens without a letter are not words."""
         if k < 1:
             raise SparkEmbedError(f"cannot show {k} results; ask for at least 1")

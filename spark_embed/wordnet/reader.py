@@ -10,8 +10,8 @@ from typing import Any
 import nltk.data
 from nltk.corpus.reader.wordnet import Synset, WordNetCorpusReader, WordNetError
 
-from spark_embed import files
-from spark_embed.errors import SparkEmbedError
+from spark_embed.base import files
+from spark_embed.base.errors import SparkEmbedError
 
 PARTS_OF_SPEECH = {"noun": "n", "verb": "v", "adjective": "a", "adverb": "r"}
 NEEDED = [name for part in ("noun", "verb", "adj", "adv") for name in (f"index.{part}", f"data.{part}", f"{part}.exc")]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from spark_embed.errors import SparkEmbedError
+from spark_embed.base.errors import SparkEmbedError
 from spark_embed.vectors.evaluation import COSINES_PER_BATCH
 from spark_embed.vectors.space import WordSpace, top
 from spark_embed.wordnet.synonyms import Synonyms, Thesaurus

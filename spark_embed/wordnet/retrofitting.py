@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from spark_embed import files
-from spark_embed.errors import SparkEmbedError
+from spark_embed.base import files
+from spark_embed.base.errors import SparkEmbedError
 from spark_embed.store.manifest import Artifact, Version
 from spark_embed.store.store import Snapshot
 from spark_embed.store.tables import parts
@@ -18,7 +18,7 @@ from spark_embed.store.writer import Writer
 from spark_embed.vectors.evaluation import score_sets
 from spark_embed.vectors.evaluation_sets import Locations, read_sets
 from spark_embed.vectors.space import inverse
-from spark_embed.vectors.word_vectors import IMPORTED, Source, WordVectors, snapshot_of
+from spark_embed.vectors.word_vectors import IMPORTED, StoreLike, WordVectors, snapshot_of
 from spark_embed.wordnet.recall import recall_of_links
 from spark_embed.wordnet.synonyms import Synonyms, Thesaurus
 
@@ -47,7 +47,7 @@ class Retrofitted:
 
 
 def retrofit(
-    store: Source,
+    store: StoreLike,
     out: str | os.PathLike[str],
     synonyms: Synonyms = None,
     *,

@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow.compute as pc
 from scipy import sparse
 
-from spark_embed.arrow import index_in, strings
-from spark_embed.errors import SparkEmbedError
+from spark_embed.base.arrow import index_in, strings
+from spark_embed.base.errors import SparkEmbedError
 from spark_embed.text.decoding import read_text
 from spark_embed.vectors.space import WordList
 

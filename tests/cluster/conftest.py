@@ -11,7 +11,7 @@ import pyspark
 import pytest
 
 import spark_embed
-from spark_embed import files
+from spark_embed.base import files
 from tests.cluster.support import ROOT, Process, flags, free_ports, is_listening, text, wait_for
 
 SPARK_HOME = Path(pyspark.__file__).parent

@@ -7,7 +7,7 @@ import pytest
 from fsspec.implementations.arrow import ArrowFSWrapper
 from pyarrow.fs import LocalFileSystem
 
-from spark_embed import files
+from spark_embed.base import files
 from spark_embed.store.arrays import read_part, write_parts
 from spark_embed.store.tables import read_table, write_part
 

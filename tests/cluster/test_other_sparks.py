@@ -7,7 +7,8 @@ from pathlib import Path
 import pyspark
 import pytest
 
-from spark_embed import Store, files
+from spark_embed import Store
+from spark_embed.base import files
 from tests.cluster.support import (
     METHODS,
     ROOT,

@@ -11,7 +11,8 @@ import numpy as np
 import pytest
 
 import spark_embed
-from spark_embed import SparkEmbedError, Store, files
+from spark_embed import SparkEmbedError, Store
+from spark_embed.base import files
 from spark_embed.store.arrays import read_part, write_parts
 from spark_embed.store.store import manifest_numbers
 from spark_embed.store.writer import Writer, create_store

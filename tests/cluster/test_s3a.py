@@ -5,7 +5,7 @@ import re
 import pytest
 
 from spark_embed import SparkEmbedError
-from spark_embed.s3.settings import s3_options, settings_in
+from spark_embed.base.s3.hadoop_options import s3_options, settings_in
 
 KEYS = {"access.key": "dummy-key", "secret.key": "dummy-secret"}
 PROVIDER = "aws.credentials.provider"

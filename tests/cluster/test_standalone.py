@@ -12,7 +12,8 @@ import numpy as np
 import psutil
 import pytest
 
-from spark_embed import Store, files
+from spark_embed import Store
+from spark_embed.base import files
 from tests.cluster.support import METHODS, ROOT, SMALL, assert_finds_topics, command, flags, text, vectors, wait_for
 
 

@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import pytest
 
 from spark_embed import SparkEmbedError
-from spark_embed.cluster.executors import check_access, check_memory
-from spark_embed.cluster.tasks import Cluster
+from spark_embed.engine.executors import check_access, check_memory
+from spark_embed.engine.spark import Cluster
 from tests.cluster.support import command, free_ports
 
 

@@ -9,9 +9,9 @@ from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 
 from spark_embed import SparkEmbedError, custom_tokenizer
-from spark_embed.counts.vocabulary import ranked, summed
+from spark_embed.base.settings import Settings
 from spark_embed.kernels.streams import DOCUMENT, tally
-from spark_embed.settings import Settings
+from spark_embed.steps.vocabulary import ranked, summed
 from spark_embed.text.encoder import Encoder
 from spark_embed.text.records import Records
 from spark_embed.text.tokenizer import MAX_TOKEN_BYTES, Tokenizer

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spark_embed.kernels.glove import STEP_SHARE, deal_cells, train_tile
+from spark_embed.kernels.glove_tile import STEP_SHARE, deal_cells, train_tile
 from spark_embed.kernels.simd import aligned_rows
 
 cells = st.lists(st.tuples(st.integers(0, 4), st.integers(0, 4), st.floats(0.1, 50)), min_size=1, max_size=12)

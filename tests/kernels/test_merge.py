@@ -3,10 +3,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spark_embed.kernels.merge import add_changes, fill_block, halved, take_changes
+from spark_embed.kernels.deltas import add_changes, fill_block, halved, take_changes
 from spark_embed.kernels.simd import aligned_rows
-from spark_embed.train.merge import Curvature, weighted
-from spark_embed.train.schedule import round_ends
+from spark_embed.train.word2vec.merge import Curvature, weighted
+from spark_embed.train.word2vec.schedule import round_ends
 
 
 @given(st.integers(0, 99), st.integers(2, 4096), st.sampled_from([1e-6, 0.1, 3, 100, 1e9]))

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spark_embed.kernels import word2vec
+from spark_embed.kernels import negative_sampling
 from spark_embed.kernels.random import alias_table
 from spark_embed.kernels.simd import aligned_rows
-from spark_embed.train.objective import keep_probabilities, noise_probabilities
+from spark_embed.train.word2vec.layout import keep_probabilities, noise_probabilities
 
 NOTHING = np.empty(0, np.float32)
 WORDS = 9
@@ -20,7 +20,7 @@ def objective(dim, window, negatives, noise, pooled=False, keep=(1.0,), ngrams=N
     starts = np.cumsum([0, *map(len, ngrams)]) if ngrams else np.empty(0, np.int64)
     rows = np.array([row for own in ngrams or () for row in own], np.int32)
     keep = (np.array(keep) * (2**32 - 1)).astype(np.uint32)
-    return word2vec.Objective(dim, window, negatives, pooled, keep, alias_table(noise), starts, rows, NOTHING)
+    return negative_sampling.Objective(dim, window, negatives, pooled, keep, alias_table(noise), starts, rows, NOTHING)
 
 
 def random_model(rows, dim, seed):
@@ -62,7 +62,7 @@ def test_a_pass_follows_the_gradient(line, dim, negatives, method, seed):
     expected_loss, gradient = slow_gradient(
         before, line, lambda word: [WORDS + word, *(ngrams[word] if ngrams else [])], 0, negatives, method == "cbow"
     )
-    loss, predictions = word2vec.train(model, np.array(line, np.int32), task, rate, rate, seed, NOTHING)
+    loss, predictions = negative_sampling.train(model, np.array(line, np.int32), task, rate, rate, seed, NOTHING)
     assert predictions == (len(line) if method == "cbow" else 2 * len(line) - 2)
     assert loss == pytest.approx(expected_loss, rel=3e-3, abs=0.01)
     np.testing.assert_allclose(model - before, rate * gradient, atol=5e-3 * rate * np.abs(gradient).max() + 3e-6)
@@ -78,14 +78,16 @@ def test_steps_are_exact_at_a_large_rate():
         errors = rate * (np.eye(6)[0] - 1 / (1 + np.exp(-expected[outputs] @ hidden)))
         expected[WORDS + context] += errors @ expected[outputs]
         np.add.at(expected, outputs, np.outer(errors, hidden))
-    word2vec.train(model, np.array([1, 2], np.int32), objective(100, 1, 5, np.eye(WORDS)[0]), rate, rate, 1, NOTHING)
+    negative_sampling.train(
+        model, np.array([1, 2], np.int32), objective(100, 1, 5, np.eye(WORDS)[0]), rate, rate, 1, NOTHING
+    )
     np.testing.assert_allclose(model, expected, atol=1e-5)
 
 
 def scores_per_row(tokens, task):
     updates = np.zeros(2 * WORDS, np.float32)
     model = aligned_rows(2 * WORDS, task.dim)
-    return word2vec.train(model, np.array(tokens, np.int32), task, 0.0, 0.0, 3, updates)[1], updates
+    return negative_sampling.train(model, np.array(tokens, np.int32), task, 0.0, 0.0, 3, updates)[1], updates
 
 
 @pytest.mark.parametrize("uses", [1, 4])
@@ -137,7 +139,7 @@ def test_narrower_vector_units(features):
 
 def test_a_loss_past_2_to_the_27_is_still_summed_exactly():
     task, tokens = objective(1, 20, 5, np.eye(WORDS)[0]), np.ones(1_700_000, np.int32)
-    loss, predictions = word2vec.train(aligned_rows(2 * WORDS, 1), tokens, task, 0.0, 0.0, 1, NOTHING)
+    loss, predictions = negative_sampling.train(aligned_rows(2 * WORDS, 1), tokens, task, 0.0, 0.0, 1, NOTHING)
     assert loss > 2**27
     assert loss / predictions == pytest.approx(6 * np.log(2), rel=1e-6)
 

@@ -88,7 +88,7 @@ def test_every_interface_gives_the_same_bits(run, store, topics, tmp_path):
     ],
 )
 def test_bad_settings_get_one_line_before_spark_starts(store, topics, capsys, monkeypatch, arguments, message):
-    monkeypatch.setattr("spark_embed.cluster.tasks.start_context", None)
+    monkeypatch.setattr("spark_embed.engine.spark.start_context", None)
     assert main(["run", str(topics), "--out", str(store), *arguments]) == 1
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line

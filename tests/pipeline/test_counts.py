@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from spark_embed import SparkEmbedError, Store, WordVectors
-from spark_embed.counts import pairs
+from spark_embed.steps import pairs
 from tests.corpora import cells, rows, write_shards, zipf_lines
 
 

@@ -11,10 +11,10 @@ from scipy.sparse.linalg import svds
 
 import spark_embed
 from spark_embed import SparkEmbedError, Store, WordVectors
-from spark_embed.cluster.tasks import Cluster
+from spark_embed.engine.spark import Cluster
 from spark_embed.store.writer import Writer
-from spark_embed.train import schedule, worker
 from spark_embed.train.methods import METHODS
+from spark_embed.train.word2vec import schedule, worker
 from tests.corpora import matrix, rows, topic_lines, topic_purity, write_shards, zipf_lines
 
 every_method = pytest.mark.parametrize("method", METHODS)
@@ -130,7 +130,7 @@ def test_the_rate_falls_once_and_shares_are_equal(run, tmp_path, monkeypatch):
         return train(model, tokens, objective, first_rate, last_rate, *rest)
 
     # Tasks run in this process, where they can be watched.
-    monkeypatch.setattr(Cluster, "map_shares", lambda _, function, items: function(list(items)))
+    monkeypatch.setattr(Cluster, "map_batches", lambda _, function, items: function(list(items)))
     monkeypatch.setattr(worker, "train", spy)
     run(corpus, workers=4, min_count=1)
     rounds = {rates: [call[2] for call in group] for rates, group in itertools.groupby(calls, lambda call: call[:2])}
@@ -176,7 +176,7 @@ def test_an_empty_corpus_names_its_cause(run, store, tmp_path, lines, cause, met
 
 @every_method
 def test_too_large_a_model_is_refused(run, store, tmp_path, monkeypatch, method):
-    monkeypatch.setattr("spark_embed.cluster.executors._memory", lambda: (400 << 20, 0, 0))
+    monkeypatch.setattr("spark_embed.engine.executors._memory", lambda: (400 << 20, 0, 0))
     corpus = write_shards(tmp_path / "corpus", topic_lines(2000, words=5000))
     with pytest.raises(SparkEmbedError, match=r"needs [\d,]+ bytes per worker.*--dim"):
         run(corpus, method=method, dim=2000, min_count=1)
@@ -197,9 +197,9 @@ def test_the_estimate_holds_what_training_allocates(run, tmp_path, monkeypatch, 
         return results
 
     run(corpus, tmp_path / "compiled", method="fasttext", dim=1, min_count=1, epochs=1)
-    monkeypatch.setattr(Cluster, "map_shares", watched)
+    monkeypatch.setattr(Cluster, "map_batches", watched)
     monkeypatch.setattr(
-        "spark_embed.train.word2vec.check_memory", lambda _, __, needed, *rest: estimates.append(needed) or 0
+        "spark_embed.train.word2vec.training.check_memory", lambda _, __, needed, *rest: estimates.append(needed) or 0
     )
     run(corpus, method="fasttext", dim=512, buckets=buckets, min_count=1, epochs=1)
     assert max(peaks) == pytest.approx(estimates[0], rel=0.25)
@@ -265,8 +265,8 @@ def test_train_needs_no_input(count, spark, store, topics):
 def test_packing_in_cohorts_keeps_every_token(run, store, tmp_path, monkeypatch):
     corpus = write_shards(tmp_path / "corpus", *(topic_lines(20_000, seed) for seed in range(3)))
     seen, train = [], worker.train
-    monkeypatch.setattr("spark_embed.train.packing.MOST_SOURCES", 2)
-    monkeypatch.setattr(Cluster, "map_shares", lambda _, function, items: function(list(items)))
+    monkeypatch.setattr("spark_embed.train.word2vec.packing.MOST_SOURCES", 2)
+    monkeypatch.setattr(Cluster, "map_batches", lambda _, function, items: function(list(items)))
     monkeypatch.setattr(worker, "train", lambda model, ids, *rest: seen.append(ids) or train(model, ids, *rest))
     run(corpus, epochs=1)
     assert len(list((store / "segments").glob("*.tokens"))) == 3

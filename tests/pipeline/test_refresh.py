@@ -11,9 +11,9 @@ import pytest
 
 import spark_embed
 from spark_embed import SparkEmbedError, Store, WordVectors
-from spark_embed.counts import corpus as corpus_step
-from spark_embed.counts.vocabulary import Vocabulary, counts_in, tokenized_corpus
 from spark_embed.pipeline import update
+from spark_embed.steps import corpus as corpus_step
+from spark_embed.steps.vocabulary import Vocabulary, counts_in, tokenized_corpus
 from spark_embed.store.store import Snapshot
 from spark_embed.train.methods import METHODS
 from tests.corpora import cells, matrix, rows, topic_lines, topic_of, topic_purity, write_shards, zipf_lines

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from spark_embed import SparkEmbedError, Store
-from spark_embed.settings import Settings
+from spark_embed.base.settings import Settings
 from spark_embed.store.cleaning import remove_leftovers
 from spark_embed.store.manifest import Version
 from spark_embed.store.writer import KEPT_MANIFESTS, Writer

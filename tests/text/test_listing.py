@@ -5,9 +5,9 @@ import sys
 import fsspec
 import pytest
 
-from spark_embed.errors import SparkEmbedError
-from spark_embed.files import STORE_MARKER
-from spark_embed.settings import Settings
+from spark_embed.base.errors import SparkEmbedError
+from spark_embed.base.files import STORE_MARKER
+from spark_embed.base.settings import Settings
 from spark_embed.text.listing import current_state, is_excluded, list_shards
 from spark_embed.text.reading import read_records
 
@@ -151,7 +151,7 @@ def test_reading_imports_nothing_heavy(tmp_path):
         (tmp_path / name).write_text(content)
     script = """
 import sys
-from spark_embed.settings import Settings
+from spark_embed.base.settings import Settings
 from spark_embed.text import listing, reading, tokenizer
 for shard in listing.list_shards(sys.argv[1:], Settings()):
     assert list(reading.read_records(shard, Settings()))

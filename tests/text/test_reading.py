@@ -13,11 +13,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spark_embed.errors import SparkEmbedError
-from spark_embed.settings import Settings
+from spark_embed.base.errors import SparkEmbedError
+from spark_embed.base.settings import Settings
 from spark_embed.text.decoding import read_text
 from spark_embed.text.formats import source
-from spark_embed.text.formats.arrays import TOKEN_LISTS
+from spark_embed.text.formats.batches import TOKEN_LISTS
 from spark_embed.text.formats.columns import choose_columns, records_of_batch
 from spark_embed.text.listing import current_state
 from spark_embed.text.reading import read_records

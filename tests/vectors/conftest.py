@@ -4,8 +4,8 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from spark_embed.base.settings import Settings
 from spark_embed.cli.main import main
-from spark_embed.settings import Settings
 from spark_embed.store import schemas
 from spark_embed.store.manifest import Artifact, Version
 from spark_embed.store.store import Store

@@ -4,7 +4,7 @@ from gensim.models import KeyedVectors
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from spark_embed.errors import SparkEmbedError
+from spark_embed.base.errors import SparkEmbedError
 from spark_embed.vectors import evaluation
 from spark_embed.vectors.evaluation import evaluate, quality
 from spark_embed.vectors.evaluation_sets import read_sets

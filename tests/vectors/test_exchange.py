@@ -8,7 +8,7 @@ import pytest
 from gensim.models import KeyedVectors
 from gensim.models.fasttext import load_facebook_vectors
 
-from spark_embed.errors import SparkEmbedError
+from spark_embed.base.errors import SparkEmbedError
 from spark_embed.store.store import Store
 from spark_embed.store.writer import Writer
 from spark_embed.text.formats import source

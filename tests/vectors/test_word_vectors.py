@@ -10,7 +10,7 @@ from gensim.models import KeyedVectors
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spark_embed.errors import SparkEmbedError
+from spark_embed.base.errors import SparkEmbedError
 from spark_embed.vectors import word_vectors
 from spark_embed.vectors.word_vectors import WordVectors
 

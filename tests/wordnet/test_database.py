@@ -7,7 +7,7 @@ import pytest
 
 from spark_embed import SparkEmbedError, WordNet, write_wordnet_tables
 from spark_embed.wordnet import reader
-from spark_embed.wordnet.tables import RELATIONS
+from spark_embed.wordnet.as_tables import RELATIONS
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from spark_embed.errors import SparkEmbedError
+from spark_embed.base.errors import SparkEmbedError
 from spark_embed.text.formats import delimited, json_records, parquet, plain, wikiextractor
 from spark_embed.text.formats.source import Source
 from spark_embed.text.records import Records

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from spark_embed.arrow import booleans, utf8_strings
-from spark_embed.errors import SparkEmbedError
-from spark_embed.settings import Settings
+from spark_embed.base.arrow import booleans, utf8_strings
+from spark_embed.base.errors import SparkEmbedError
+from spark_embed.base.settings import Settings
 from spark_embed.text.formats import source
-from spark_embed.text.formats.arrays import TOKEN_LISTS, is_valid_utf8, token_lists
+from spark_embed.text.formats.batches import TOKEN_LISTS, is_valid_utf8, token_lists
 from spark_embed.text.records import Records
 
 # `text` wins outright. One of the others is taken if it is the only one of them.

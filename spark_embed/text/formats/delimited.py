@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from spark_embed.errors import SparkEmbedError
+from spark_embed.base.errors import SparkEmbedError
 from spark_embed.text.formats import source as limits
-from spark_embed.text.formats.arrays import Row, records_of_rows
+from spark_embed.text.formats.batches import Row, records_of_rows
 from spark_embed.text.formats.columns import TEXT_NAMES, choose_columns, plain_name
 from spark_embed.text.formats.source import Problems, Source
 from spark_embed.text.records import Records

@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 import pyarrow as pa
 
-from spark_embed.text.formats.arrays import Row, records_of_rows
+from spark_embed.text.formats.batches import Row, records_of_rows
 from spark_embed.text.formats.columns import choose_columns, plain_name
 from spark_embed.text.formats.json_splitting import split_values
 from spark_embed.text.formats.source import Problems, Source

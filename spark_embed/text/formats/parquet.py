@@ -7,7 +7,7 @@ from typing import IO
 
 import pyarrow as pa
 
-from spark_embed.errors import SparkEmbedError
+from spark_embed.base.errors import SparkEmbedError
 from spark_embed.text.formats.columns import choose_columns, records_of_batch
 from spark_embed.text.formats.source import BLOCK_BYTES, Source
 from spark_embed.text.records import Records

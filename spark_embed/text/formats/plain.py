@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from spark_embed.arrow import strings_at, utf8_strings
-from spark_embed.text.formats.arrays import is_valid_utf8
+from spark_embed.base.arrow import strings_at, utf8_strings
+from spark_embed.text.formats.batches import is_valid_utf8
 from spark_embed.text.formats.source import Problems, Source
 from spark_embed.text.records import Records
 

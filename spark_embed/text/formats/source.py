@@ -10,9 +10,9 @@ from typing import IO, Any
 import numpy as np
 from xopen import xopen
 
-from spark_embed import files
-from spark_embed.errors import SparkEmbedError
-from spark_embed.settings import Settings
+from spark_embed.base import files
+from spark_embed.base.errors import SparkEmbedError
+from spark_embed.base.settings import Settings
 from spark_embed.text.decoding import utf8_blocks
 
 BLOCK_BYTES = 2 << 20

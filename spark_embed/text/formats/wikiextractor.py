@@ -4,7 +4,7 @@ import html
 import re
 from collections.abc import Iterator
 
-from spark_embed.text.formats.arrays import Row, records_of_rows
+from spark_embed.text.formats.batches import Row, records_of_rows
 from spark_embed.text.formats.source import Source
 from spark_embed.text.records import Records
 

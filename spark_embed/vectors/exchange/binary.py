@@ -6,14 +6,14 @@ from typing import IO
 import numpy as np
 import pyarrow as pa
 
-from spark_embed.errors import SparkEmbedError
+from spark_embed.base.errors import SparkEmbedError
 from spark_embed.text.formats.source import Source
-from spark_embed.vectors.exchange.rows import BLOCK_VALUES, MAX_WORD_BYTES, Rows, check_shape, miscounted
+from spark_embed.vectors.exchange.rows import BLOCK_VALUES, MAX_WORD_BYTES, FileRows, check_shape, miscounted
 from spark_embed.vectors.exchange.text import HEADER
 from spark_embed.vectors.word_vectors import WordVectors
 
 
-def read_rows(source: Source) -> Iterator[Rows]:
+def read_rows(source: Source) -> Iterator[FileRows]:
     url, blocks = source.url, source.raw_blocks()
     data = next(blocks)
     header = HEADER.match(data)
@@ -30,7 +30,7 @@ def read_rows(source: Source) -> Iterator[Rows]:
             numbers.append(data[space + 1 : at])
         if words:
             vectors = np.frombuffer(b"".join(numbers), "<f4").reshape(-1, dim)
-            yield Rows(words, vectors, found + 1 + np.arange(len(words)), np.zeros(len(words), np.int64))
+            yield FileRows(words, vectors, found + 1 + np.arange(len(words)), np.zeros(len(words), np.int64))
             found += len(words)
         if len(data) - at > MAX_WORD_BYTES + size:
             raise SparkEmbedError(f"{url} row {found + 1} has a word of over {MAX_WORD_BYTES:,} bytes; check --format")

@@ -12,15 +12,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from xopen import xopen
 
-from spark_embed import files
-from spark_embed.arrow import index_in, strings, take, true_at
-from spark_embed.errors import SparkEmbedError
+from spark_embed.base import files
+from spark_embed.base.arrow import index_in, strings, take, true_at
+from spark_embed.base.errors import SparkEmbedError
 from spark_embed.vectors.evaluation import Score, score_sets
 from spark_embed.vectors.evaluation_sets import Locations, read_sets
 from spark_embed.vectors.exchange import binary, fasttext, spark_ml, text
 from spark_embed.vectors.exchange.rows import FORMATS, PRECISIONS
 from spark_embed.vectors.exchange.shrinking import neighbour_overlap, shrunk
-from spark_embed.vectors.word_vectors import Source, WordVectors
+from spark_embed.vectors.word_vectors import StoreLike, WordVectors
 
 TEXT_FORMATS = ("word2vec", "glove")
 SEPARATOR = r"[\x00\t-\r ]"  # the formats have no escapes, and their readers end a word at one of these
@@ -39,7 +39,7 @@ class Exported:
 
 
 def export_vectors(
-    source: Source | WordVectors,
+    source: StoreLike | WordVectors,
     to: str | os.PathLike[str],
     format: str = "word2vec",
     *,

@@ -11,12 +11,12 @@ from typing import IO, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from spark_embed.arrow import strings
-from spark_embed.errors import SparkEmbedError
+from spark_embed.base.arrow import strings
+from spark_embed.base.errors import SparkEmbedError
 from spark_embed.store.vector_table import NGRAMS_PER_GROUP
 from spark_embed.text.formats.source import Source
 from spark_embed.text.subwords import ngram_buckets
-from spark_embed.vectors.exchange.rows import BLOCK_BYTES, BLOCK_VALUES, MAX_WORD_BYTES, Rows, check_shape
+from spark_embed.vectors.exchange.rows import BLOCK_BYTES, BLOCK_VALUES, MAX_WORD_BYTES, FileRows, check_shape
 from spark_embed.vectors.word_vectors import WordVectors
 
 MAGIC = struct.pack("<i", 793712314)
@@ -75,7 +75,7 @@ class Model:
         self._words, self._counts = [word for word, _ in entries], np.array([count for _, count in entries], np.int64)
         self._matrix = self._input_matrix(header)
 
-    def rows(self) -> Iterator[Rows]:
+    def rows(self) -> Iterator[FileRows]:
         step = min(BLOCK_VALUES // self._matrix.shape[1], 1 << 14)
         for start in range(0, len(self._words), step):
             words = self._words[start : start + step]
@@ -92,7 +92,7 @@ class Model:
                 with np.errstate(all="ignore"):  # so is a vector that is not finite
                     means = (vectors + uses @ table) / (np.diff(offsets) + 1)[:, None].astype(np.float32)
                 vectors = np.where(np.array([[word == LINE_END] for word in text]), vectors, means)
-            yield Rows(words, vectors, np.arange(span.start, span.stop) + 1, self._counts[span])
+            yield FileRows(words, vectors, np.arange(span.start, span.stop) + 1, self._counts[span])
 
     def bucket_rows(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """(buckets, rows) of the rows that are not all zero."""

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from spark_embed.errors import SparkEmbedError
-from spark_embed.shares import Item, Result, streamed
+from spark_embed.base.errors import SparkEmbedError
+from spark_embed.base.parallel import Item, Result, streamed
 
 FORMATS = ("word2vec", "word2vec-bin", "glove", "fasttext", "spark-ml")
 IMPORT_FORMATS = FORMATS[:4]
@@ -19,7 +19,7 @@ BLOCK_BYTES = 1 << 22
 BLOCK_VALUES = BLOCK_BYTES // 4
 
 
-class Rows(NamedTuple):
+class FileRows(NamedTuple):
     """Consecutive rows of a file, not yet checked."""
 
     words: list[bytes]

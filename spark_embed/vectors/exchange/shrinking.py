@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from spark_embed.errors import SparkEmbedError
+from spark_embed.base.errors import SparkEmbedError
 from spark_embed.vectors.exchange.rows import BLOCK_VALUES
 from spark_embed.vectors.space import inverse
 from spark_embed.vectors.word_vectors import WordVectors

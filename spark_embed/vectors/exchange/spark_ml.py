@@ -5,8 +5,8 @@ import time
 
 import pyarrow as pa
 
-from spark_embed import files
-from spark_embed.errors import SparkEmbedError
+from spark_embed.base import files
+from spark_embed.base.errors import SparkEmbedError
 from spark_embed.store import schemas
 from spark_embed.store.tables import write_part
 from spark_embed.store.vector_table import PART_VALUES

@@ -9,10 +9,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spark_embed.arrow import strings, take, to_arrow, to_numpy, true_at
-from spark_embed.errors import SparkEmbedError
+from spark_embed.base.arrow import strings, take, to_arrow, to_numpy, true_at
+from spark_embed.base.errors import SparkEmbedError
 from spark_embed.text.formats.source import Source
-from spark_embed.vectors.exchange.rows import BLOCK_VALUES, MAX_WORD_BYTES, Rows, check_shape, in_parallel, miscounted
+from spark_embed.vectors.exchange.rows import (
+    BLOCK_VALUES,
+    MAX_WORD_BYTES,
+    FileRows,
+    check_shape,
+    in_parallel,
+    miscounted,
+)
 from spark_embed.vectors.word_vectors import WordVectors
 
 HEADER = re.compile(rb"\s*(\d{1,18})[ \t]+(\d{1,18})[ \t]*(?:\n|\Z)")
@@ -29,7 +36,7 @@ def trailing_numbers(line: bytes) -> int:
     return next((place for place, field in enumerate(fields) if not NUMBER.fullmatch(field)), len(fields))
 
 
-def read_rows(source: Source, with_header: bool) -> Iterator[Rows]:
+def read_rows(source: Source, with_header: bool) -> Iterator[FileRows]:
     url, head = source.url, source.head
     declared, header_lines = None, 0
     if not with_header:
@@ -56,7 +63,7 @@ def read_rows(source: Source, with_header: bool) -> Iterator[Rows]:
         raise miscounted(url, declared, found)
 
 
-def _parse(url: str, dim: int, header_lines: int, first: int, text: bytes) -> Rows:
+def _parse(url: str, dim: int, header_lines: int, first: int, text: bytes) -> FileRows:
     """The rows in a block of whole lines, which may not be valid UTF-8. `first` is the number of its first line."""
     offsets = np.append(0, np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n")) + 1)
     lines = pa.LargeStringArray.from_buffers(len(offsets) - 1, pa.py_buffer(offsets), pa.py_buffer(text))
@@ -86,7 +93,7 @@ def _parse(url: str, dim: int, header_lines: int, first: int, text: bytes) -> Ro
         numbers = numbers.cast(pa.large_binary())
         place = int(true_at(pc.invert(pc.match_substring_regex(numbers, pattern)))[0])
         raise bad_row(place // dim, f"has {_quoted(numbers[place].as_py())} where a number should be") from None
-    return Rows(raw_words, vectors, first + filled, np.zeros(len(filled), np.int64))
+    return FileRows(raw_words, vectors, first + filled, np.zeros(len(filled), np.int64))
 
 
 def _quoted(text: bytes) -> str:

@@ -1,1 +1,0 @@
-"""Puts a store's vectors to work on Spark."""

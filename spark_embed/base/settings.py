@@ -1,0 +1,187 @@
+"""Every option, declared once. Flags, help, config keys, keyword arguments and the manifest derive from these."""
+
+import difflib
+import math
+import os
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, TypeVar, get_type_hints
+
+import msgspec
+from msgspec import Meta
+
+from spark_embed.base.errors import SparkEmbedError
+
+Count = Annotated[int, Meta(ge=1, lt=2**62)]
+Positive = Annotated[float, Meta(gt=0)]
+NonNegative = Annotated[float, Meta(ge=0)]
+Fraction = Annotated[float, Meta(ge=0, le=1)]
+Words = tuple[str, ...]
+
+
+def about(description: str) -> Meta:
+    return Meta(description=description)
+
+
+class Settings(msgspec.Struct, frozen=True, kw_only=True):
+    """What a store remembers. None leaves the choice to the input or the method."""
+
+    # Reading
+    input_format: Annotated[
+        str | None, about("text, jsonl, json, csv, tsv, parquet or wikiextractor (default: by file name)")
+    ] = None
+    encoding: Annotated[str | None, about("encoding of the input (default: UTF-8, or its byte-order mark)")] = None
+    text_column: Annotated[str | None, about("field that holds the text (default: found when obvious)")] = None
+    id_column: Annotated[str | None, about("field that names a record (default: id, if there is one)")] = None
+    document: Annotated[
+        Literal["record", "line", "paragraph", "file"], about("what a document is; in plain text a record is a line")
+    ] = "record"
+    skip_bad_records: Annotated[bool, about("skip broken records and list them in the table `skipped`")] = False
+    exclude: Annotated[Words, about("leave out shards that match this glob")] = ()
+
+    # Words
+    tokenizer: Annotated[str, about("words, whitespace, or your own as module:function")] = "words"
+    keep_case: Annotated[bool, about("do not lower-case")] = False
+    stop_words: Annotated[Words, about("words to drop, or @FILE for a file of them")] = ()
+    phrases: Annotated[bool, about("learn collocations such as new_york")] = False
+    phrase_threshold: Annotated[Fraction, about("normalised PMI from which two words are a phrase")] = 0.5
+    min_count: Annotated[Count, about("drop words rarer than this")] = 5
+    max_vocab: Annotated[Count | None, about("keep at most this many words")] = None
+
+    # Contexts
+    window: Annotated[
+        Annotated[int, Meta(ge=1, le=10_000)] | None, about("words on each side (default: 5; co-occurrence: 10)")
+    ] = None
+    context: Annotated[Literal["window", "paragraph", "document"], about("what two words must share to co-occur")] = (
+        "window"
+    )
+    weighting: Annotated[
+        Literal["distance", "flat"] | None,
+        about("a pair at distance d adds 1/d, or 1 (default: distance in a window, otherwise flat)"),
+    ] = None
+    sides: Annotated[Literal["both", "left", "right"], about("where a word's contexts stand")] = "both"
+    ppmi_smoothing: Annotated[Positive, about("exponent of the context counts in PPMI")] = 0.75
+    ppmi_shift: Annotated[Positive, about("PPMI is max(0, PMI - log2 of this)")] = 1.0
+
+    # Training
+    dim: Annotated[Annotated[int, Meta(ge=1, le=2048)], about("length of a vector")] = 100
+    epochs: Annotated[Count | None, about("passes over the corpus (default: 5, more on a small one; GloVe: 15)")] = None
+    rate: Annotated[Positive | None, about("learning rate at the start (default: the method's)")] = None
+    negatives: Annotated[Annotated[int, Meta(ge=1, le=1000)], about("noise words per step")] = 5
+    sample: Annotated[Fraction, about("subsampling threshold for frequent words; 0 keeps all")] = 1e-4
+    seed: Annotated[Annotated[int, Meta(ge=0, lt=2**62)], about("seed of all random choices")] = 1
+    output: Annotated[
+        Literal["w", "w+c"] | None, about("publish word rows, or word plus context rows (default: the method's)")
+    ] = None
+    merge: Annotated[Literal["curvature", "mean"], about("how the workers' changes are combined")] = "curvature"
+    min_ngram: Annotated[Count, about("fastText: shortest character n-gram")] = 3
+    max_ngram: Annotated[Count, about("fastText: longest character n-gram")] = 6
+    buckets: Annotated[Annotated[int, Meta(ge=1, lt=2**31)], about("fastText: hash buckets for n-grams")] = 2_000_000
+    x_max: Annotated[Positive, about("GloVe: count from which a cell has full weight")] = 10.0
+    alpha: Annotated[NonNegative, about("GloVe: exponent of the cell weight")] = 0.75
+    decay: Annotated[Fraction, about("GloVe: weight decay; 0 is the published objective")] = 0.015
+    svd_matrix: Annotated[
+        Literal["ppmi", "log", "raw", "tfidf"], about("SVD: the matrix to factorise; tfidf is LSA")
+    ] = "ppmi"
+    svd_exponent: Annotated[NonNegative, about("SVD: vectors are U times the singular values to this power")] = 0.5
+    svd_tolerance: Annotated[Positive, about("SVD: stop when singular values change less than this share")] = 0.01
+    neighbours: Annotated[Count, about("words per word in a table neighbours/METHOD")] = 10
+
+    # Refreshing
+    replay: Annotated[NonNegative, about("old tokens trained again per new token in a refresh")] = 3.0
+    max_removed: Annotated[Fraction, about("stop a run that would remove over this share of the tokens")] = 0.1
+    max_quality_drop: Annotated[Fraction, about("hold back a version whose quality falls by over this share")] = 0.1
+    eval_files: Annotated[Words, about("word-pair or analogy file that the quality gate scores")] = ()
+    keep_versions: Annotated[Count, about("keep at least this many versions")] = 3
+    keep_days: Annotated[NonNegative, about("keep versions that were current within this many days")] = 7.0
+    catalog: Annotated[str | None, about("database in Spark's catalog that gets views of the current version")] = None
+
+    def __post_init__(self) -> None:
+        if self.min_ngram > self.max_ngram:
+            raise SparkEmbedError(f"--min-ngram {self.min_ngram} is above --max-ngram {self.max_ngram}; lower it")
+
+
+class RunOptions(msgspec.Struct, frozen=True, kw_only=True):
+    """What holds for one run only. A store remembers the methods and tables that these add or drop."""
+
+    method: Annotated[Words, about("sgns, cbow, fasttext, glove or svd (default: the store's, or sgns)")] = ()
+    tables: Annotated[Words, about("more tables: documents, tfidf, cooccurrence, ppmi, neighbours/METHOD")] = ()
+    drop: Annotated[Words, about("table or method to remove from the store")] = ()
+    append: Annotated[bool, about("add the input to the shards that the store already has")] = False
+    from_scratch: Annotated[bool, about("train anew instead of starting from the previous version")] = False
+    init_from: Annotated[str | None, about("store whose vectors a first training starts from")] = None
+    force: Annotated[bool, about("publish despite the gate or a rollback")] = False
+    dry_run: Annotated[bool, about("show the plan and its reasons, and change nothing")] = False
+    workers: Annotated[
+        Annotated[int, Meta(ge=1, le=4096)] | None, about("shares of the training (default: one per executor)")
+    ] = None
+    threads: Annotated[Annotated[int, Meta(ge=1, le=1024)] | None, about("threads per worker (default: its cores)")] = (
+        None
+    )
+    master: Annotated[str | None, about("Spark master or sc:// URL (default: all cores of this machine)")] = None
+    task_memory: Annotated[Annotated[int, Meta(ge=1)], about("megabytes that a counting task may use")] = 1024
+    round_tokens: Annotated[Count | None, about("most tokens per worker between checkpoints (default: by model)")] = (
+        None
+    )
+    lease_seconds: Annotated[Positive, about("how long a silent run keeps other hosts out of the store")] = 120.0
+    quiet: Annotated[bool, about("print no progress and no summary")] = False
+    verbose: Annotated[bool, about("show Spark's log and full tracebacks")] = False
+
+
+Options = TypeVar("Options", Settings, RunOptions)
+
+
+def declared(group: type[msgspec.Struct]) -> dict[str, Any]:
+    """The annotated type of each option in a group."""
+    hints = get_type_hints(group, include_extras=True)
+    return {name: hints[name] for name in group.__struct_fields__}
+
+
+def value_type(kind: Any) -> msgspec.inspect.Type:
+    """What an option's value is when it is not None."""
+    described = msgspec.inspect.type_info(kind.__origin__)
+    described = getattr(described, "types", [described])[0]
+    return described.type if isinstance(described, msgspec.inspect.Metadata) else described
+
+
+def choices(kind: Any) -> tuple[str, ...]:
+    return getattr(value_type(kind), "values", ())
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def check_names(given: Mapping[str, Any]) -> None:
+    known = [*Settings.__struct_fields__, *RunOptions.__struct_fields__]
+    for name in given:
+        if name not in known:
+            near = difflib.get_close_matches(name, known, n=1)
+            remedy = f"did you mean {near[0]}?" if near else "`spark-embed run --help` lists them"
+            raise SparkEmbedError(f"there is no option {name!r}; {remedy}")
+
+
+def overridden(base: Options, given: Mapping[str, Any]) -> Options:
+    """`base` with those of the given values that belong to it, each checked."""
+    changes = {name: _checked(name, kind, given[name]) for name, kind in declared(type(base)).items() if name in given}
+    return type(base)(**msgspec.structs.asdict(base) | changes)
+
+
+def _checked(name: str, kind: Any, value: Any) -> Any:
+    if kind.__origin__ == Words:
+        items = [value] if isinstance(value, str | os.PathLike) else value
+        if isinstance(items, list | tuple | set | frozenset):
+            value = [part.strip() for item in items for part in str(item).split(",") if part.strip()]
+    elif isinstance(value, os.PathLike):
+        value = os.fspath(value)
+    if (allowed := choices(kind)) and value is not None:
+        if str(value).lower() not in allowed:
+            raise SparkEmbedError(f"{flag(name)} cannot be {value!r}: expected one of {', '.join(allowed)}")
+        value = str(value).lower()
+    try:
+        checked = msgspec.convert(value, kind, strict=False)
+    except msgspec.ValidationError as error:
+        problem = f"{str(error).replace('`', '').lower()} ({kind.__metadata__[-1].description})"
+        raise SparkEmbedError(f"{flag(name)} cannot be {value!r}: {problem}") from None
+    if isinstance(checked, float) and not math.isfinite(checked):
+        raise SparkEmbedError(f"{flag(name)} cannot be {value!r}: expected a finite number")
+    return checked

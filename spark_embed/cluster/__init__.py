@@ -1,1 +1,0 @@
-"""Starts Spark and runs functions as its tasks."""

@@ -1,1 +1,0 @@
-"""The count tables, as Spark stages."""

@@ -1,0 +1,1 @@
+"""Gives documents and words their vectors, on Spark."""

@@ -1,0 +1,188 @@
+"""Embeds a corpus of files, or a table of Spark's catalog, into a folder of Parquet."""
+
+import os
+import uuid
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from spark_embed.base import files
+from spark_embed.base.arrow import strings, take
+from spark_embed.base.errors import SparkEmbedError
+from spark_embed.base.parallel import grouped
+from spark_embed.base.progress import Reporter
+from spark_embed.base.settings import Settings, overridden
+from spark_embed.embedding.embedder import EmbedderSpec, embedder_of
+from spark_embed.engine.dataframes import TABLE_PREFIX, catalog_table, partition_records, text_and_id, this_partition
+from spark_embed.engine.executors import check_access
+from spark_embed.engine.session import callers_session
+from spark_embed.engine.spark import Cluster
+from spark_embed.store import schemas
+from spark_embed.store.store import Snapshot, Store
+from spark_embed.store.tables import part_writer, write_part
+from spark_embed.text.encoder import Encoder
+from spark_embed.text.listing import as_list, list_shards
+from spark_embed.text.reading import read_records
+from spark_embed.text.records import Records, Shard
+from spark_embed.text.segment import Segment
+from spark_embed.text.tokenizer import Tokenizer
+from spark_embed.vectors.word_vectors import StoreLike, snapshot_of
+
+# How files are read is the caller's choice. How text becomes words is the store's.
+INPUT_OPTIONS = ("input_format", "encoding", "text_column", "id_column", "document", "skip_bad_records", "exclude")
+STAGING_PREFIX = ".embedding-"
+SEGMENT_BYTES = 4 << 20
+TASK_BYTES = 128 << 20
+
+
+class Embedded(NamedTuple):
+    documents: int
+    nulls: int  # of the documents
+    skipped: int  # broken records, under skip_bad_records
+
+
+def embed_files(
+    inputs: Any,
+    store: StoreLike,
+    out: str | os.PathLike[str],
+    *,
+    method: str | None = None,
+    weighting: str = "mean",
+    version: int | None = None,
+    spark: Any = None,
+    master: str | None = None,
+    verbose: bool = False,
+    **reading: Any,
+) -> Embedded:
+    """Writes a vector for each document of files, folders, globs or "table:NAME" to the new or empty folder `out`."""
+    if unknown := sorted(set(reading) - set(INPUT_OPTIONS)):
+        raise SparkEmbedError(f"embed has no option {unknown[0]!r}; those for reading are {', '.join(INPUT_OPTIONS)}")
+    paths, folder, cluster = as_list(inputs), files.absolute(out), Cluster(callers_session(spark, []), master, verbose)
+    root = store.root if isinstance(store, Snapshot) else files.absolute(store)
+    # A folder that is there already may be a mount point, which nothing can be renamed to.
+    is_renamed = files.is_local(folder) and not files.exists(folder)
+    staging = f"{folder.rpartition('/')[0] if is_renamed else folder}/{STAGING_PREFIX}{uuid.uuid4().hex}"
+    try:
+        cluster.apply_storage_settings([root, folder, *paths])
+        snapshot = snapshot_of(store) if version is None else Store(root, version)
+        # What the training corpus could do without says nothing about this input.
+        settings = overridden(snapshot.settings, {"exclude": (), "skip_bad_records": False} | reading)
+        work = _Embedding(EmbedderSpec.of(snapshot, method, weighting), settings, _schema(settings), staging)
+        _check_free(folder)
+        has_table = any(isinstance(path, str) and path.startswith(TABLE_PREFIX) for path in paths)
+        try:
+            counts = (_embed_table if has_table else _embed_shards)(cluster, work, paths)
+            files.write(f"{staging}/{files.RESULT_MARKER}", b"")
+            _publish(staging, folder)
+        finally:
+            files.remove(staging)
+        return Embedded(*map(sum, zip(*counts, strict=True)))
+    finally:
+        cluster.close()
+
+
+def _embed_shards(cluster: Cluster, work: "_Embedding", paths: Sequence[str]) -> list[Embedded]:
+    if not (shards := list_shards(paths, work.settings)):
+        raise SparkEmbedError("there is no shard to read; check the input and --exclude")
+    check_access(cluster, [shards[0].url], f"{work.folder}/probe", Reporter().say)
+    limit = min(sum(shard.size for shard in shards) / (4 * cluster.width), TASK_BYTES)
+    return cluster.map(work.shards, enumerate(grouped(shards, lambda shard: shard.size, limit)))
+
+
+def _embed_table(cluster: Cluster, work: "_Embedding", sources: Sequence[str]) -> list[Embedded]:
+    if len(sources) > 1:
+        raise SparkEmbedError(f"embed takes a table as its only input; run it once for each of {', '.join(sources)}")
+    frame = text_and_id(catalog_table(cluster.session, sources[0]), work.settings, sources[0])
+    check_access(cluster, [], f"{work.folder}/probe", Reporter().say)
+    # An empty table may have no partition, and its result must still have columns.
+    return cluster.map_partitions(partial(work.partition, sources[0]), frame) or [work.shards((0, []))]
+
+
+def _schema(settings: Settings) -> pa.Schema:
+    name = settings.id_column or "id"
+    if name.lower() in schemas.EMBEDDED.names[1:]:
+        raise SparkEmbedError(f"--id-column {name} has the name of a column of the result; rename it, or use another")
+    return schemas.EMBEDDED.set(0, schemas.EMBEDDED.field(0).with_name(name))
+
+
+def _check_free(folder: str) -> None:
+    fs, path = files.locate(folder)
+    if fs.isfile(path) or not all(name.startswith(STAGING_PREFIX) for name in files.names(folder)):
+        raise SparkEmbedError(f"{folder} exists and is not an empty folder; remove it, or give --out a new one")
+
+
+def _publish(staging: str, folder: str) -> None:
+    """One rename where that can be done. Elsewhere `_SUCCESS` comes last, and marks a whole table."""
+    _check_free(folder)
+    if not staging.startswith(f"{folder}/"):
+        files.write(f"{staging}/_SUCCESS", b"")
+        os.rename(staging, os.path.realpath(folder))
+        return
+    (fs, source), target = files.locate(staging), files.locate(folder)[1]
+    names = files.names(staging)
+    try:
+        for name in names:
+            fs.mv(f"{source}/{name}", f"{target}/{name}", recursive=True)
+        files.write(f"{folder}/_SUCCESS", b"")
+    except BaseException:
+        for name in names:
+            files.remove(f"{folder}/{name}")
+        raise
+
+
+@dataclass(frozen=True)
+class _Embedding:
+    spec: EmbedderSpec
+    settings: Settings
+    schema: pa.Schema
+    folder: str
+
+    def shards(self, numbered: tuple[int, Sequence[Shard]]) -> Embedded:
+        number, shards = numbered
+        return self._write(number, ((shard.url, read_records(shard, self.settings)) for shard in shards))
+
+    def partition(self, name: str, batches: Iterator[pa.RecordBatch]) -> Embedded:
+        number, url = this_partition(name)
+        return self._write(number, [(url, partition_records(batches, url, self.settings))])
+
+    def _write(self, number: int, shards: Iterable[tuple[str, Iterator[Records]]]) -> Embedded:
+        rows = self._by_record if self.settings.document == "record" else self._by_document
+        documents = nulls = 0
+        skipped: list[tuple[str, int, str]] = []
+        with part_writer(self.folder, number, self.schema) as append:
+            for url, batches in shards:
+                for ids, places, vectors in rows(url, _noting_skipped(url, batches, skipped)):
+                    append(ids, take(strings([url]), np.zeros(len(places))), places, vectors)
+                    documents, nulls = documents + len(vectors), nulls + vectors.null_count
+        if skipped:
+            write_part(f"{self.folder}/_skipped", number, schemas.SKIPPED, *zip(*skipped, strict=True))
+        return Embedded(documents, nulls, len(skipped))
+
+    def _by_record(self, url: str, batches: Iterator[Records]) -> Iterator[tuple[pa.Array, np.ndarray, pa.Array]]:
+        for records in batches:
+            ids = pa.nulls(len(records.places), pa.large_string()) if records.ids is None else records.ids
+            for start in range(0, len(ids), self.spec.batch_rows):
+                rows = slice(start, start + self.spec.batch_rows)
+                some = replace(records, texts=records.texts[rows], places=records.places[rows])
+                yield ids[rows], some.places, embedder_of(self.spec).of_records(some, url)
+
+    def _by_document(self, url: str, batches: Iterator[Records]) -> Iterator[tuple[pa.Array, np.ndarray, pa.Array]]:
+        for segment in self._segments(url, batches):
+            yield segment.doc_names, segment.doc_places, embedder_of(self.spec).of_documents(segment)
+
+    def _segments(self, url: str, batches: Iterator[Records]) -> Iterator[Segment]:
+        encoder = Encoder(Tokenizer(self.settings), SEGMENT_BYTES)
+        for records in batches:
+            yield from encoder.add(url, records)
+        encoder.end_shard()
+        yield from encoder.flush()
+
+
+def _noting_skipped(url: str, batches: Iterator[Records], skipped: list[tuple[str, int, str]]) -> Iterator[Records]:
+    for records in batches:
+        skipped += ((url, *record) for record in records.skipped)
+        yield records

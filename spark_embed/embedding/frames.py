@@ -1,0 +1,125 @@
+"""DataFrames of vectors: for documents, for words, and a store's own tables."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+
+from spark_embed.base import files
+from spark_embed.base.errors import SparkEmbedError
+from spark_embed.base.settings import Settings
+from spark_embed.embedding.embedder import EmbedderSpec, embedder_of
+from spark_embed.engine.dataframes import arrow_schema, quoted, spark_path, this_partition
+from spark_embed.engine.session import local_session
+from spark_embed.engine.spark import Cluster, as_task
+from spark_embed.store.store import Snapshot, Store
+from spark_embed.text.formats.columns import choose_columns, records_of_batch
+from spark_embed.vectors.word_vectors import StoreLike
+
+# The vectors of a batch's texts, given the row of its partition at which the batch starts.
+Vectors = Callable[[pa.Array, int], pa.Array]
+
+
+def embed(
+    frame: Any,
+    store: StoreLike,
+    *,
+    method: str | None = None,
+    weighting: str = "mean",
+    text_column: str | None = None,
+    id_column: str | None = None,
+    output_column: str = "vector",
+) -> Any:
+    """For each row of `frame`: its id, and the vector of its text or tokens, or null if there is nothing to embed.
+
+    Without an id column, all columns are kept. The result stays on the version of the store that is current now.
+    """
+    _check_frame(frame)
+    spec = EmbedderSpec.of(open_store(frame.sparkSession, store), method, weighting)
+    wanted = Settings(text_column=text_column, id_column=id_column)
+    # Spark carries an id of any type, so a nested one need not be refused.
+    schema = pa.schema(
+        f.with_type(pa.int64()) if f.name == id_column != text_column else f for f in arrow_schema(frame)
+    )
+    text, own_id = choose_columns(schema, wanted, "the DataFrame")
+    kept = [own_id] if own_id else frame.columns
+    return with_vectors(frame, kept, text, _field(output_column), partial(document_vectors, spec), spec.batch_rows)
+
+
+def embed_words(
+    frame: Any, store: StoreLike, *, method: str | None = None, word_column: str = "word", output_column: str = "vector"
+) -> Any:
+    """`frame` with each word's vector. An unknown word gets one from its n-grams under fastText, and otherwise null."""
+    _check_frame(frame)
+    spec = EmbedderSpec.of(open_store(frame.sparkSession, store), method)
+    if dict(frame.dtypes).get(word_column) != "string":
+        raise SparkEmbedError(
+            f"the DataFrame has no string column {word_column!r}; give word_column one of {frame.columns}"
+        )
+    vectors = partial(_word_vectors, spec)
+    return with_vectors(frame, frame.columns, word_column, _field(output_column), vectors, spec.batch_rows)
+
+
+def read_table(store: StoreLike, table: str, *, spark: Any = None) -> Any:
+    """A table of a store, such as `vocabulary` or `vectors/sgns`, as a DataFrame."""
+    from pyspark.sql import SparkSession
+
+    spark = spark or SparkSession.getActiveSession() or local_session()
+    return spark.read.parquet(spark_path(open_store(spark, store).path(table)))
+
+
+def open_store(spark: Any, store: StoreLike) -> Snapshot:
+    """A store, reached with the session's storage settings."""
+    root = store.root if isinstance(store, Snapshot) else files.absolute(store)
+    if not files.is_local(root):
+        Cluster(spark).apply_storage_settings([root])
+    return store if isinstance(store, Snapshot) else Store(root)
+
+
+def with_vectors(frame: Any, kept: list[str], text: str, field: Any, vectors: Vectors, batch_rows: int) -> Any:
+    """The `kept` columns of `frame`, and then `field`, made from the column `text`."""
+    from pyspark.sql.types import StructType
+
+    if field.name.lower() in map(str.lower, kept):
+        raise SparkEmbedError(f"the DataFrame has a column {field.name!r} already; name another output column")
+    sent = list(dict.fromkeys([*kept, text]))
+    chosen = frame.select(*map(quoted, sent))
+    extend = as_task(partial(_extended, len(kept), sent.index(text), field.name, vectors))
+    schema = StructType([*chosen.schema.fields[: len(kept)], field])
+    # mapInArrow takes a dot in a column's name for a path.
+    return chosen.toDF(*map(str, range(len(sent)))).mapInArrow(partial(_map, extend, batch_rows), schema)
+
+
+def document_vectors(spec: EmbedderSpec, texts: pa.Array, first_row: int) -> pa.Array:
+    where = f"partition {this_partition('dataframe')[0]} of the DataFrame"
+    embedder, batch = embedder_of(spec), pa.RecordBatch.from_arrays([texts], ["text"])
+    return embedder.of_records(records_of_batch(batch, "text", None, first_row, where, embedder.settings), where)
+
+
+def _word_vectors(spec: EmbedderSpec, words: pa.Array, _: int) -> pa.Array:
+    return embedder_of(spec).of_words(words)
+
+
+def _map(extend: Callable[..., pa.RecordBatch], rows: int, batches: Iterator[pa.RecordBatch]) -> Iterator[Any]:
+    first_row = 1
+    for batch in batches:
+        for start in range(0, len(batch), rows):
+            yield extend((batch.slice(start, rows), first_row + start))
+        first_row += len(batch)
+
+
+def _extended(kept: int, text: int, name: str, vectors: Vectors, placed: tuple[pa.RecordBatch, int]) -> pa.RecordBatch:
+    batch, first_row = placed
+    return batch.select(range(kept)).append_column(name, vectors(batch.column(text), first_row))
+
+
+def _field(name: str) -> Any:
+    from pyspark.sql.types import ArrayType, FloatType, StructField
+
+    return StructField(name, ArrayType(FloatType()))
+
+
+def _check_frame(frame: Any) -> None:
+    if not hasattr(frame, "mapInArrow"):
+        raise SparkEmbedError(f"expected a Spark DataFrame, not a {type(frame).__name__}; for files, use embed_files")

@@ -1,0 +1,118 @@
+"""What an executor can reach and hold, checked before the work that needs it."""
+
+import contextlib
+import re
+import resource
+import threading
+import uuid
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import psutil
+
+from spark_embed.base import files
+from spark_embed.base.errors import SparkEmbedError
+from spark_embed.engine.spark import Cluster
+
+MEGABYTE = 1 << 20
+# A Python worker with NumPy, Arrow and compiled kernels, before it holds any data.
+IDLE_WORKER_BYTES = 250 * MEGABYTE
+PATIENCE_SECONDS = 30
+CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+
+
+def check_access(cluster: Cluster, inputs: Sequence[str], folder: str, say: Callable[[str], None]) -> None:
+    """Has an executor read the input, and swap files with the driver through the store."""
+    if cluster.is_local and cluster.context and all(map(files.is_local, [*inputs, folder])):
+        return
+    cores = int(cluster.conf.get("spark.executor.cores", 0))
+    if not cluster.is_local and cores > cluster.task_cores:
+        say(f"a worker gets {cluster.task_cores} of an executor's {cores} cores; add --conf spark.task.cpus={cores}")
+    files.write(f"{folder}/from-driver", b"", exclusive=True)
+    with contextlib.suppress(FileExistsError):
+        files.write(f"{folder}/from-driver", b"", exclusive=True)
+        raise SparkEmbedError(
+            f"the server of {folder} ignores If-None-Match, so two runs could damage the store; upgrade or change it"
+        )
+    # With Spark's log off, nothing else would say why the job stands still.
+    waiting = "no executor has answered yet; check that the cluster has the cores and memory that one asks for"
+    reminder = threading.Timer(PATIENCE_SECONDS, say, [waiting])
+    reminder.start()
+    try:
+        reply = cluster.once(_probe, inputs, folder)
+    finally:
+        reminder.cancel()
+    if not files.exists(reply):
+        raise SparkEmbedError(
+            f"the driver does not see what executors write to {folder}; put the store on shared storage"
+        )
+    files.remove(folder)
+
+
+def _probe(inputs: Sequence[str], folder: str) -> str:
+    remedy = "use storage that every executor shares, and give them its credentials"
+    try:
+        for url in [*inputs, f"{folder}/from-driver"]:
+            with files.reading(url, read_ahead=False) as file:
+                file.read(1)
+        url = f"{folder}/from-executor-{uuid.uuid4().hex}"
+        files.write(url, b"")
+    except OSError as error:
+        raise SparkEmbedError(f"an executor cannot use {url} ({error}); {remedy}") from error
+    return url
+
+
+def check_memory(cluster: Cluster, what: str, worker_bytes: int, workers: int, to_lower: str) -> int:
+    """Refuses a model that the workers cannot hold. Returns the estimate for one worker."""
+    each, conf = worker_bytes + IDLE_WORKER_BYTES, cluster.conf
+    slots = cluster.local_slots or int(conf.get("spark.executor.cores", cluster.task_cores)) // cluster.task_cores
+    at_once = max(1, min(workers, slots))
+    needed = each * at_once
+    free, address_room, address_limit = _memory() if cluster.local_slots else cluster.once(_memory)
+    # Kernels, BLAS and mapped files have yet to take their address space.
+    if address_limit and address_room < each:
+        granted = _bytes(conf.get("spark.executor.pyspark.memory", "0")) or address_limit
+        factor = (address_limit - address_room + each) / address_limit
+        room, remedy = address_room, f"add --conf spark.executor.pyspark.memory={_megabytes(granted * factor)}"
+    elif conf.get("spark.master", "").startswith(("yarn", "k8s")) and (room := _container_bytes(conf)) < needed:
+        remedy = f"add --conf spark.executor.memoryOverhead={_megabytes(needed)}"
+    elif free < needed:
+        room, remedy = free, "use a machine with more memory"
+        if at_once > 1:
+            remedy = f"run one worker at a time with --conf spark.task.cpus={slots * cluster.task_cores} or --workers 1"
+    else:
+        return each
+    raise SparkEmbedError(
+        f"{what} needs {each:,} bytes per worker, {at_once} at once, and there is room for {max(room, 0):,}; "
+        f"{remedy}, or make the model smaller with {to_lower}"
+    )
+
+
+def _memory() -> tuple[int, int, int]:
+    """Free memory; then this process's unused address space and its limit, which is 0 if there is none."""
+    limit = resource.getrlimit(resource.RLIMIT_AS)[0]
+    limit = 0 if limit == resource.RLIM_INFINITY else limit
+    free = psutil.virtual_memory().available  # of the host, also in a container
+    with contextlib.suppress(OSError, ValueError):
+        free = min(free, int(CONTAINER_LIMIT.read_text()))
+    return free, limit - psutil.Process().memory_info().vms, limit
+
+
+def _container_bytes(conf: dict[str, str]) -> int:
+    """What YARN or Kubernetes leave to Python beside the executor's heap."""
+    factor = float(
+        conf.get("spark.executor.memoryOverheadFactor", 0.4 if conf["spark.master"].startswith("k8s") else 0.1)
+    )
+    usual = max(384 * MEGABYTE, int(factor * _bytes(conf.get("spark.executor.memory", "1g"))))
+    overhead = _bytes(conf.get("spark.executor.memoryOverhead", "0")) or usual
+    return overhead + _bytes(conf.get("spark.executor.pyspark.memory", "0"))
+
+
+def _bytes(size: str) -> int:
+    number, unit = re.findall(r"(\d+)\s*([bkmgtp]?)", size.lower())[0]
+    return int(number) << 10 * "bkmgtp".index(unit or "m")
+
+
+def _megabytes(size: float) -> str:
+    """With a quarter to spare."""
+    return f"{round(1.25 * size / MEGABYTE)}m"

@@ -1,0 +1,299 @@
+"""Trains skip-gram, CBOW and fastText on a stream of word ids.
+
+The model is one matrix. Of V words, word w has the output row w and the input row V + w. In fastText its input is the
+mean of that row and its n-grams' rows, `ngram_rows[ngram_starts[w] : ngram_starts[w + 1]]`.
+
+As a word enters the window its input is pooled into a slot of a small ring. Steps work on the slots, which stay in
+the first-level cache. As the word leaves, what its slot has gained is added to each of its rows.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from spark_embed.kernels.jit import inlined, kernel
+from spark_embed.kernels.objective import Objective
+from spark_embed.kernels.random import HALF, below, draw, from_alias
+from spark_embed.kernels.simd import LANES, STEP, WIDE, load_wide, total
+from spark_embed.kernels.tile import (
+    GROUP,
+    SIGNS,
+    add_row,
+    average_rows,
+    copy_row,
+    group_at,
+    prefetch_row,
+    score,
+    update,
+)
+
+LONGEST_LINE = 1000
+BATCH = 2 * LONGEST_LINE
+STEPS_AHEAD = 2
+ROWS_AHEAD = 6
+
+
+class _Batch(NamedTuple):
+    """The kept tokens of some whole lines, with all their random choices made."""
+
+    words: np.ndarray
+    first: np.ndarray  # the window around each token, as positions [first, last]
+    last: np.ndarray
+    outputs: np.ndarray  # addresses: per token, the centre's row, the negatives' and padding
+    output_paces: np.ndarray
+    inputs: np.ndarray  # addresses: the input rows of all tokens, in order
+    input_paces: np.ndarray
+    input_starts: np.ndarray
+
+
+@inlined
+def _subsample(tokens: np.ndarray, at: int, objective: Objective, seed: int, batch: _Batch) -> tuple[int, int]:
+    """Fills the batch's words and windows from tokens[at:]. Returns their number and where to go on."""
+    size = 0
+    while at < len(tokens) and size <= BATCH - LONGEST_LINE:
+        line_start, stop = size, min(at + LONGEST_LINE, len(tokens))
+        while at < stop and tokens[at] >= 0:
+            word, bits = tokens[at], draw(seed, at)
+            batch.words[size] = word
+            batch.last[size] = 1 + below(bits << HALF, objective.window)
+            size += bits >> HALF <= objective.keep[min(word, len(objective.keep) - 1)]
+            at += 1
+        at += at < stop
+        if size - line_start == 1:  # a lone word has no context
+            size = line_start
+        for position in range(line_start, size):
+            radius = batch.last[position]
+            batch.first[position] = max(position - radius, line_start)
+            batch.last[position] = min(position + radius, size - 1)
+    return size, at
+
+
+@inlined
+def _choose_outputs(
+    model: np.ndarray, objective: Objective, seed: int, batch: _Batch, size: int, zeros: int, updates: np.ndarray
+) -> tuple[int, int]:
+    """Draws the negatives. Returns the number of predictions and of scores; counts the scores per row in `updates`."""
+    base, stride, padded = np.int64(model.ctypes.data), model.strides[0], len(batch.outputs) // (BATCH + STEPS_AHEAD)
+    # A noise word serves again once the window has moved on, while its row is still in this core's cache.
+    slots, lag = size * padded, (3 * objective.window + 1) * padded
+    for first in range(0, slots, objective.noise_uses * lag):
+        for drawn in range(first, min(first + lag, slots)):
+            noise_word = from_alias(objective.noise, draw(seed, drawn))
+            for place in range(drawn, min(first + objective.noise_uses * lag, slots), lag):
+                batch.outputs[np.uint64(place)] = noise_word
+    predictions = scores = 0
+    for position in range(size):
+        centre = np.int64(batch.words[position])
+        inputs = 1 if objective.pooled else batch.last[position] - batch.first[position]
+        predictions += inputs
+        for index in range(padded):
+            slot = np.uint64(position * padded + index)
+            word = batch.outputs[slot] if index else centre
+            if index > objective.negatives or (index and word == centre):
+                batch.outputs[slot], batch.output_paces[slot] = zeros, 0
+            else:
+                batch.outputs[slot] = base + word * stride
+                batch.output_paces[slot] = _note(word, inputs, objective.paces, updates)
+                scores += inputs
+    return predictions, scores
+
+
+@inlined
+def _note(row: int, scores: int, paces: np.ndarray, updates: np.ndarray) -> np.float32:
+    """Counts a row's scores and returns its pace."""
+    if len(updates):
+        updates[np.uint64(row)] += np.float32(scores)
+    return paces[np.uint64(row)] if len(paces) else np.float32(1)
+
+
+@inlined
+def _ngram_range(objective: Objective, word: int) -> tuple[int, int]:
+    starts = objective.ngram_starts
+    return (starts[word], starts[word + 1]) if len(starts) else (0, 0)
+
+
+@inlined
+def _list_inputs(model: np.ndarray, objective: Objective, batch: _Batch, size: int, updates: np.ndarray) -> None:
+    # On average a word is in window + 1 windows. In CBOW it has its share of one input in each.
+    scores = (1 + objective.negatives) * (1 if objective.pooled else objective.window + 1)
+    count = 0
+    for position in range(size):
+        word = batch.words[position]
+        start, stop = _ngram_range(objective, word)
+        for index in range(start - 1, stop):
+            row = len(objective.noise) + word if index < start else objective.ngram_rows[index]
+            batch.inputs[count] = np.int64(model.ctypes.data) + row * model.strides[0]
+            batch.input_paces[count] = _note(row, scores, objective.paces, updates)
+            count += 1
+        batch.input_starts[position + 1] = count
+
+
+@inlined
+def _enter(batch: _Batch, position: int, slot: int, origin: int, span: int) -> None:
+    start, stop = batch.input_starts[position], batch.input_starts[position + 1]
+    for index in range(start, stop):
+        prefetch_row(batch.inputs[index + ROWS_AHEAD], span)
+        if index == start:
+            copy_row(slot, batch.inputs[index], np.float32(1) / np.float32(stop - start), span)
+        else:
+            add_row(slot, batch.inputs[index], np.float32(1) / np.float32(stop - start), span)
+    copy_row(origin, slot, -1.0, span)
+
+
+@inlined
+def _leave(batch: _Batch, position: int, slot: int, origin: int, span: int) -> None:
+    add_row(origin, slot, 1.0, span)
+    for index in range(batch.input_starts[position], batch.input_starts[position + 1]):
+        add_row(batch.inputs[index], origin, batch.input_paces[index], span)
+
+
+@inlined
+def _step(
+    sources: np.ndarray,
+    targets: np.ndarray,
+    count: int,
+    batch: _Batch,
+    position: int,
+    span: int,
+    rate: float,
+    gradients: np.ndarray,
+) -> Any:
+    groups = len(gradients)
+    start, signs = position * groups * GROUP, np.int64(SIGNS.ctypes.data)
+    excess = load_wide(signs, 0) * 0.0
+    for group in range(groups):
+        outputs = group_at(batch.outputs, start + group * GROUP)
+        place = np.int64(gradients.ctypes.data) + group * gradients.strides[0]
+        excess = excess + score(sources, count, outputs, span, signs + min(group, 1) * 4 * WIDE, rate, place)
+    for group in range(groups):
+        at = start + group * GROUP
+        soon = group_at(batch.outputs, at + STEPS_AHEAD * groups * GROUP)
+        place = np.int64(gradients.ctypes.data) + group * gradients.strides[0]
+        update(
+            sources, targets, count, group_at(batch.outputs, at), group_at(batch.output_paces, at), span, place, soon
+        )
+    return excess
+
+
+@inlined
+def _train_batch(
+    model: np.ndarray,
+    objective: Objective,
+    batch: _Batch,
+    size: int,
+    rate: float,
+    scratch: int,
+    ring: int,
+    addresses: np.ndarray,
+    gradients: np.ndarray,
+) -> float:
+    """`scratch` holds a row of zeros, then `ring` rows each of slots, their negated origins and spare copies."""
+    window, stride = objective.window, model.strides[0]
+    span = (objective.dim + LANES - 1) // LANES * STEP
+    slots, third = scratch + stride, ring * stride
+    spare = slots + 2 * third
+    context, copies, pooled_gradient = addresses[0], addresses[1], addresses[2]
+    excess = load_wide(scratch, 0)
+    for position in range(-window, size + window):
+        if position + window < size:
+            slot = slots + ((position + window) & (ring - 1)) * stride
+            _enter(batch, position + window, slot, slot + third, span)
+        if 0 <= position < size:
+            first = batch.first[position]
+            count = batch.last[position] - first
+            for index in range(count):
+                context[index] = slots + ((first + index + (first + index >= position)) & (ring - 1)) * stride
+            context[count] = scratch
+            sources, targets, inputs = context, context, count
+            if objective.pooled:
+                average_rows(spare, context, 0, count, span)
+                copy_row(spare + stride, scratch, 1.0, span)
+                copies[0], copies[1], pooled_gradient[0] = spare, scratch, spare + stride
+                sources, targets, inputs = copies, pooled_gradient, 1
+            elif len(gradients) > 1:  # later groups must see the inputs as they were
+                for index in range(count):
+                    copies[index] = spare + index * stride
+                    copy_row(copies[index], context[index], 1.0, span)
+                copies[count] = scratch
+                sources = copies
+            excess = excess + _step(sources, targets, inputs, batch, position, span, rate, gradients)
+            if objective.pooled:
+                for index in range(count):
+                    add_row(context[index], spare + stride, 1.0, span)
+        if position >= window:
+            slot = slots + ((position - window) & (ring - 1)) * stride
+            _leave(batch, position - window, slot, slot + third, span)
+    return total(excess)
+
+
+@kernel
+def train(
+    model: np.ndarray,
+    tokens: np.ndarray,
+    objective: Objective,
+    first_rate: float,
+    last_rate: float,
+    seed: int,
+    updates: np.ndarray,
+) -> tuple[float, int]:
+    """Trains `model` (from `aligned_rows`) in place on int32 `tokens`, where a negative id ends a line.
+
+    Adds each row's number of scores to float32 `updates`, unless that is empty.
+    Returns the summed loss and the number of predictions it is summed over.
+    """
+    ring = 4
+    while ring <= 2 * objective.window:
+        ring *= 2
+    memory = np.zeros((1 + 3 * ring) * model.shape[1] + WIDE, np.float32)
+    scratch = (np.int64(memory.ctypes.data) + 4 * WIDE - 1) & -(4 * WIDE)
+    groups = objective.negatives // GROUP + 1
+    outputs = (BATCH + STEPS_AHEAD) * groups * GROUP
+    batch = _Batch(
+        np.zeros(BATCH + 1, np.int32),
+        np.zeros(BATCH + 1, np.int64),
+        np.zeros(BATCH + 1, np.int64),
+        np.zeros(outputs, np.int64),
+        np.zeros(outputs, np.float32),
+        np.zeros(0, np.int64),
+        np.zeros(0, np.float32),
+        np.zeros(BATCH + 1, np.int64),
+    )
+    addresses = np.zeros((3, ring), np.int64)
+    gradients = np.zeros((groups, ring // 2 * WIDE), np.float32)
+    loss, predictions, at = 0.0, 0, 0
+    while at < len(tokens):
+        start = at
+        size, at = _subsample(tokens, at, objective, seed, batch)
+        rate = np.float32(first_rate + (last_rate - first_rate) * (start + at) / (2 * len(tokens)))
+        rows = size + ROWS_AHEAD
+        for word in batch.words[:size]:
+            first_ngram, end = _ngram_range(objective, word)
+            rows += end - first_ngram
+        if rows > len(batch.inputs):
+            batch = _Batch(*batch[:5], np.zeros(2 * rows, np.int64), np.zeros(2 * rows, np.float32), batch.input_starts)
+        made, scores = _choose_outputs(model, objective, np.int64(draw(~seed, at)), batch, size, scratch, updates)
+        _list_inputs(model, objective, batch, size, updates)
+        excess = _train_batch(model, objective, batch, size, rate, scratch, ring, addresses, gradients)
+        loss += (np.float64(excess) + scores) * np.log(2)
+        predictions += made
+    # Reading the scratch here keeps it alive: above, it is known only by address.
+    return loss + memory[0], predictions
+
+
+@kernel
+def pooled_inputs(
+    model: np.ndarray, ngram_starts: np.ndarray, ngram_rows: np.ndarray, words: int, ids: np.ndarray
+) -> np.ndarray:
+    """The input vectors of some of the model's `words` words."""
+    vectors = np.empty((len(ids), model.shape[1]), np.float32)
+    for index, word in enumerate(ids):
+        vector = vectors[index]
+        rows = ngram_rows[ngram_starts[word] : ngram_starts[word + 1]] if len(ngram_starts) else ngram_rows
+        for column in range(len(vector)):
+            vector[column] = model[words + word, column]
+        for row in rows:
+            for column in range(len(vector)):
+                vector[column] += model[row, column]
+        for column in range(len(vector)):
+            vector[column] /= np.float32(1 + len(rows))
+    return vectors

@@ -1,0 +1,54 @@
+"""The term-document tables: `documents` and `tfidf`. A segment holds whole documents, so neither needs a shuffle."""
+
+from functools import partial
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from spark_embed.base.arrow import take, to_arrow, utf8_strings
+from spark_embed.kernels.streams import count_terms, tally
+from spark_embed.steps.step import Job, Step
+from spark_embed.steps.vocabulary import Vocabulary, tokenized_corpus
+from spark_embed.store import schemas
+from spark_embed.store.held import HeldSegment
+from spark_embed.store.manifest import Artifact
+from spark_embed.store.segments import read_segment
+from spark_embed.store.tables import write_part
+from spark_embed.vectors.weighting import idf, tfidf
+
+
+def _write_documents(folder: str, numbered: tuple[int, HeldSegment]) -> None:
+    segment = read_segment(numbered[1].name)
+    urls, (by_name, by_place) = take(segment.shards, segment.doc_shards), utf8_strings([b"#", b":"])
+    sources = pc.coalesce(
+        pc.binary_join_element_wise(urls, segment.doc_names, by_name),
+        pc.binary_join_element_wise(urls, to_arrow(segment.doc_places).cast(pa.large_string()), by_place),
+    )
+    lengths = tally(segment.ids, len(segment.words))[2]
+    write_part(folder, numbered[0], schemas.DOCUMENTS, segment.doc_ids, sources, lengths)
+
+
+def _write_tfidf(folder: str, vocabulary: Vocabulary, documents: int, numbered: tuple[int, HeldSegment]) -> int:
+    segment, known = read_segment(numbered[1].name), vocabulary.read()
+    rows, word_ids, counts = count_terms(segment.ids_in(known["words"]), vocabulary.size)
+    weights = tfidf(counts, idf(known["doc_freqs"], documents)[word_ids])
+    write_part(folder, numbered[0], schemas.TFIDF, segment.doc_ids[rows], word_ids, counts, weights)
+    return len(counts)
+
+
+def _make_documents(job: Job) -> Artifact:
+    job.cluster.map(
+        partial(_write_documents, f"{job.folder}/documents"), enumerate(tokenized_corpus(job.made).segments)
+    )
+    return job.artifact(["documents"])
+
+
+def _make_tfidf(job: Job) -> Artifact:
+    corpus = tokenized_corpus(job.made)
+    write = partial(_write_tfidf, f"{job.folder}/tfidf", Vocabulary.of(job.made), corpus.documents)
+    return job.artifact(["tfidf"], cells=sum(job.cluster.map(write, enumerate(corpus.segments))))
+
+
+# "sources" is the corpus with its file names, which document ids depend on.
+DOCUMENTS = Step(_make_documents, lambda settings: ["sources", *["phrases"] * settings.phrases])
+TFIDF = Step(_make_tfidf, lambda _: ["vocabulary", "documents"])
