@@ -3,9 +3,12 @@
 import contextlib
 import os
 import re
+import shlex
 import stat
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import Any
 
 from spark_embed.base import files
@@ -23,9 +26,12 @@ _MEDIA = re.compile(r"\.(png|jpe?g|gif|ico|webp|tiff?|mp[34]|wav|pdf|docx?|xlsx?
 _WILDCARD = re.compile(r"[*?\[]")
 
 
-def list_shards(inputs: Sequence[str], settings: Settings) -> list[Shard]:
-    """The shards of the inputs that --exclude leaves, each once, sorted by URL."""
-    search = _Search(settings.exclude)
+def list_shards(inputs: Sequence[str], settings: Settings, matched: set[str] | None = None) -> list[Shard]:
+    """The shards of the inputs that --exclude leaves, each once, sorted by URL.
+
+    `matched` gains each pattern of --exclude that left something out.
+    """
+    search = _Search(settings.exclude, set() if matched is None else matched)
     shards: dict[str, Shard] = {}
     for given in inputs:
         try:
@@ -38,16 +44,33 @@ def list_shards(inputs: Sequence[str], settings: Settings) -> list[Shard]:
             "hidden files, markers and our own results do not count"
         )
     _refuse_media(sorted(shards))
-    return [shards[url] for url in sorted(shards)]
+    return sorted(_each_file_once(shards.values()), key=lambda shard: shard.url)
+
+
+def _each_file_once(shards: Iterable[Shard]) -> Iterator[Shard]:
+    """Of a local file's several names, the one that leads through the fewest links."""
+    names = defaultdict(list)
+    for shard in shards:
+        # Some mounts give every file the same number, so the size and times must agree too.
+        status = os.stat(shard.url) if files.is_local(shard.url) else None
+        names[(status.st_dev, status.st_ino or shard.url, shard.size, shard.stamp) if status else shard.url].append(
+            shard
+        )
+    for same in names.values():
+        yield same[0] if len(same) == 1 else min(same, key=lambda shard: (_links_to(shard.url), shard.url))
+
+
+def _links_to(path: str) -> int:
+    return sum(part.is_symlink() for part in (Path(path), *Path(path).parents))
 
 
 def _refuse_media(urls: Sequence[str]) -> None:
     """A reader would refuse these too, but only one in each run."""
     if found := [match for match in map(_MEDIA.search, urls) if match]:
-        patterns = ",".join(sorted({f"*{match[0]}" for match in found}))
+        patterns = sorted({f"--exclude {shlex.quote('*' + match[0])}" for match in found})
         raise SparkEmbedError(
             f"{found[0].string} is a binary file, not text, and the input has {len(found):,} such; "
-            f"leave them out with --exclude '{patterns}'"
+            f"leave them out with {' '.join(patterns)}"
         )
 
 
@@ -75,8 +98,8 @@ def current_state(url: str) -> Shard:
 class _Search:
     """One walk over the inputs."""
 
-    def __init__(self, exclude: Sequence[str]) -> None:
-        self.exclude = exclude
+    def __init__(self, exclude: Sequence[str], matched: set[str]) -> None:
+        self.exclude, self.matched = exclude, matched
         self.excluded_any = False
         self.plain_folders: set[str] = set()  # known to be no table
 
@@ -134,9 +157,14 @@ class _Search:
                 yield from self._walk(url, remainder, (*above, real))
 
     def _excludes(self, url: str) -> bool:
-        excluded = bool(self.exclude) and is_excluded(url, self.exclude)
-        self.excluded_any |= excluded
-        return excluded
+        if not self.exclude:
+            return False
+        # A link must not bring back what was left out.
+        names = [url, os.path.realpath(url)] if files.is_local(url) and os.path.islink(url) else [url]
+        found = {pattern for pattern in self.exclude for name in names if is_excluded(name, [pattern])}
+        self.matched |= found
+        self.excluded_any |= bool(found)
+        return bool(found)
 
     def _refuse_table_around(self, folder: str) -> None:
         """A table's partition or `data` folder holds deleted rows just as the whole does."""
@@ -224,7 +252,8 @@ def _local_shard(url: str) -> Shard:
         raise SparkEmbedError(f"{url} is a broken link or has just gone; mend it, or use --exclude") from None
     if not stat.S_ISREG(status.st_mode):
         raise SparkEmbedError(f"{url} is a pipe or a device, which tasks cannot share; save its content to a file")
-    return Shard(url, status.st_size, str(status.st_mtime_ns))
+    # An editor can put the modification time back, but not the time of the last change.
+    return Shard(url, status.st_size, f"{status.st_mtime_ns}-{status.st_ctime_ns}")
 
 
 def _shard(url: str, info: dict[str, Any]) -> Shard:

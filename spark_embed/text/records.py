@@ -12,7 +12,7 @@ class Shard(msgspec.Struct, frozen=True):
 
     url: str
     size: int
-    stamp: str  # changes when the content may have: the modification time or the ETag
+    stamp: str  # changes when the content may have: a local file's times, or the ETag
 
 
 @dataclass
@@ -29,6 +29,8 @@ class Records:
     are_lines: bool = False
     # (place, reason) of the broken records that were skipped. A reason never quotes the record.
     skipped: list[tuple[int, str]] = field(default_factory=list)
+    # The column that the text came from, in a format that has columns.
+    column: str | None = None
 
     @property
     def are_tokens(self) -> bool:

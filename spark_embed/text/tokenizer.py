@@ -11,7 +11,7 @@ import msgspec
 
 from spark_embed.base.errors import SparkEmbedError
 from spark_embed.base.settings import Settings
-from spark_embed.text.custom import custom_tokenizer, load_tokenizer
+from spark_embed.text.custom import custom_tokenizer, load_tokenizer, source_digest
 from spark_embed.text.decoding import read_text
 from spark_embed.text.scripts import lower, words_of_piece
 
@@ -86,6 +86,11 @@ class Tokenizer:
     def separators(self) -> bytes | None:
         """The ASCII characters at which a text can be cut without changing its words. None for a user's tokenizer."""
         return _SEPARATORS.get(self.settings.tokenizer)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes when a user's tokenizer is edited. Empty for the built-in ones."""
+        return "" if self.separators is not None else source_digest(self.settings.tokenizer)
 
     @cached_property
     def stop_words(self) -> frozenset[str]:

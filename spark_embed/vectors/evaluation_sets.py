@@ -38,7 +38,7 @@ class Analogies(NamedTuple):
     sections: list[str]
 
 
-def read_sets(locations: Locations) -> list[Pairs | Analogies]:
+def read_sets(locations: Locations, rating_column: str | None = None) -> list[Pairs | Analogies]:
     """The set in each file. A folder stands for its files, apart from hidden ones, a README and a licence."""
     urls = []
     for url in map(files.absolute, [locations] if isinstance(locations, str | os.PathLike) else locations):
@@ -53,10 +53,11 @@ def read_sets(locations: Locations) -> list[Pairs | Analogies]:
             raise SparkEmbedError(f"{url} holds no evaluation files")
         urls += [f"{url}/{name}" for name in names]
     names = [url.rpartition("/")[2] for url in urls]
-    return [_read_set(url, name if names.count(name) == 1 else url) for url, name in zip(urls, names, strict=True)]
+    names = [name if names.count(name) == 1 else url for url, name in zip(urls, names, strict=True)]
+    return [_read_set(url, name, rating_column) for url, name in zip(urls, names, strict=True)]
 
 
-def _read_set(url: str, name: str) -> Pairs | Analogies:
+def _read_set(url: str, name: str, rating_column: str | None) -> Pairs | Analogies:
     lines = [
         (number, line.strip())
         for number, line in enumerate(read_text(url).split("\n"), 1)
@@ -74,7 +75,7 @@ def _read_set(url: str, name: str) -> Pairs | Analogies:
     if not pairs and not questions:
         raise SparkEmbedError(f"{url} has no lines of two words and a rating, nor of four words; is it the right file?")
     has_sections = any(_is_section(fields) for _, fields in rows)
-    return _analogies(url, name, rows) if has_sections or questions > pairs else _pairs(url, name, rows)
+    return _analogies(url, name, rows) if has_sections or questions > pairs else _pairs(url, name, rows, rating_column)
 
 
 def _fields(line: str, separator: str) -> list[str]:
@@ -110,7 +111,7 @@ def _likeness(fields: list[str]) -> int:
     return LIKE_PAIR if _is_pair(fields) else LIKE_QUESTION if len(fields) == 4 else 0
 
 
-def _pairs(url: str, name: str, rows: list[Row]) -> Pairs:
+def _pairs(url: str, name: str, rows: list[Row], rating_column: str | None) -> Pairs:
     first = next(place for place, (_, fields) in enumerate(rows) if _is_pair(fields))
     body = [fields for _, fields in rows[first : first + SAMPLE_LINES]]
     width = statistics.mode(map(len, body))
@@ -119,6 +120,10 @@ def _pairs(url: str, name: str, rows: list[Row]) -> Pairs:
     words = [place for place in range(width) if place not in numeric][:2]
     header = rows[first - 1][1] if first and len(rows[first - 1][1]) == width else []
     named = [place for place in numeric if header and RATING_HEADER.search(header[place])]
+    if rating_column:
+        named = [place for place in numeric if rating_column in (str(place + 1), *header[place : place + 1])]
+        if not named:
+            raise SparkEmbedError(f"{url} has no column of numbers {rating_column!r}; check --rating-column")
     # Beside a rating, whole numbers in the first column are row numbers, as pandas writes them.
     if len(numeric) > 1 and numeric[0] == 0 and all(cell.isdecimal() for cell in columns[0]):
         numeric = numeric[1:]

@@ -1,4 +1,5 @@
 import os
+import shlex
 import subprocess
 import sys
 
@@ -86,7 +87,25 @@ def test_links_are_followed_but_not_in_circles(tmp_path):
     (tmp_path / "in/more").symlink_to(tmp_path / "elsewhere")
     (tmp_path / "in/c.txt").symlink_to(tmp_path / "elsewhere/b.txt")
     (tmp_path / "in/again").symlink_to(tmp_path / "in")
-    assert listed(tmp_path, "in") == ["in/a.txt", "in/c.txt", "in/more/b.txt"]
+    assert listed(tmp_path, "in") == ["in/a.txt", "in/c.txt"]
+
+
+def test_a_file_with_several_names_is_listed_under_its_real_one(tmp_path):
+    make(tmp_path, ["monday/a.txt", "z.txt"])
+    (tmp_path / "latest").symlink_to("z.txt")
+    (tmp_path / "current").symlink_to("monday")
+    (tmp_path / "monday/b.txt").hardlink_to(tmp_path / "monday/a.txt")
+    assert listed(tmp_path, "") == listed(tmp_path, "latest", "*") == ["monday/a.txt", "z.txt"]
+    assert listed(tmp_path, "latest") == ["latest"]
+    assert listed(tmp_path, "", exclude=("z.txt",)) == ["monday/a.txt"]
+    assert listed(tmp_path, "", exclude=("monday", "latest")) == ["z.txt"]
+
+
+def test_every_pattern_that_leaves_something_out_is_noted(tmp_path):
+    make(tmp_path, ["Smith, John.txt", "Smith", "a.txt"])
+    matched = set()
+    shards = list_shards([str(tmp_path)], Settings(exclude=("Smith, John.txt", "*John*", "absent")), matched)
+    assert (len(shards), matched) == (2, {"Smith, John.txt", "*John*"})
 
 
 @pytest.mark.parametrize(
@@ -128,6 +147,12 @@ def test_the_state_changes_with_the_file(corpus):
     assert current_state(shard.url) == shard
     os.utime(shard.url, ns=(1, 1))
     assert current_state(shard.url) != shard
+    touched = current_state(shard.url)
+    while os.stat(shard.url).st_ctime_ns == int(touched.stamp.split("-")[1]):  # until the clock has ticked
+        (corpus / "day=1/part-0.txt").write_text("some xxxxx\n")
+        os.utime(shard.url, ns=(1, 1))
+    assert current_state(shard.url).size == touched.size
+    assert current_state(shard.url) != touched
     os.remove(shard.url)
     with pytest.raises(SparkEmbedError, match="part-0"):
         current_state(shard.url)
@@ -166,5 +191,5 @@ def test_pictures_and_the_like_are_named_all_at_once(tmp_path):
         (tmp_path / name).write_text("x")
     with pytest.raises(SparkEmbedError, match=r"b.PNG is a binary file.* --exclude '(.*)'") as refusal:
         list_shards([str(tmp_path)], Settings())
-    advised = tuple(str(refusal.value).split("'")[-2].split(","))
+    advised = tuple(shlex.split(str(refusal.value).partition("out with ")[2])[1::2])
     assert [shard.url for shard in list_shards([str(tmp_path)], Settings(exclude=advised))] == [f"{tmp_path}/a.txt"]

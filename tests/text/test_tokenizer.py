@@ -206,3 +206,25 @@ def test_a_module_without_the_decorator_is_not_even_imported(plugins):
         split("text")
     assert split.spellings("King") == ["King", "king"]
     assert "own" not in sys.modules
+
+
+def test_the_fingerprint_follows_the_users_own_source(tmp_path, monkeypatch):
+    sources = {
+        "edited/__init__.py": "",
+        "edited/rules/marks.py": "import edited_helper",
+        "edited_helper.py": "",
+        "edited/cut.py": "import re, numpy\nfrom spark_embed import custom_tokenizer\n"
+        "@custom_tokenizer\ndef cut(line):\n    from .rules import marks\n    return line.split()\n",
+    }
+    (tmp_path / "edited/rules").mkdir(parents=True)
+    for name, source in sources.items():
+        (tmp_path / name).write_text(source)
+    monkeypatch.syspath_prepend(tmp_path)
+    seen = {tokenizer(tokenizer="edited.cut:cut").fingerprint}
+    (tmp_path / "edited/unused.py").write_text("")
+    assert tokenizer(tokenizer="edited.cut:cut").fingerprint in seen
+    for name, source in sources.items():
+        (tmp_path / name).write_text(source + "\nEDITED = True")
+        seen.add(tokenizer(tokenizer="edited.cut:cut").fingerprint)
+    assert len(seen) == 1 + len(sources)
+    assert tokenizer().fingerprint == tokenizer(tokenizer="whitespace").fingerprint == ""

@@ -29,12 +29,12 @@ def is_valid_utf8(array: pa.Array) -> bool:
     return True
 
 
-def records_of_rows(rows: list[Row], problems: Problems) -> Iterator[Records]:
+def records_of_rows(rows: list[Row], problems: Problems, column: str | None = None) -> Iterator[Records]:
     """The rows as one batch, or as several where raw and tokenized rows take turns."""
     for kind, group in itertools.groupby(rows, lambda row: type(row[1])):
         places, texts, ids = zip(*group, strict=True)
         array = utf8_strings(texts) if kind is bytes else token_lists(texts)
-        yield Records(array, np.array(places, np.int64), _ids(ids), skipped=problems.take())
+        yield Records(array, np.array(places, np.int64), _ids(ids), skipped=problems.take(), column=column)
     if not rows:
         yield Records(utf8_strings([]), np.empty(0, np.int64), skipped=problems.take())
 

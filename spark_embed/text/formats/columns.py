@@ -61,7 +61,7 @@ def records_of_batch(
     ids = None if id_column is None else _ids(batch.column(id_column))
     pieces = texts.flatten() if is_tokenized else texts
     if pieces.nbytes <= source.MAX_RECORD_BYTES and not pieces.null_count and is_valid_utf8(pieces):
-        return Records(texts, places, ids)
+        return Records(texts, places, ids, column=text_column)
 
     is_sound = np.zeros(len(texts), bool)
     for row, place in enumerate(places.tolist()):
@@ -75,7 +75,7 @@ def records_of_batch(
             is_sound[row] = True
     kept = booleans(is_sound)
     ids = None if ids is None else ids.filter(kept)
-    return Records(texts.filter(kept), places[is_sound], ids, skipped=problems.take())
+    return Records(texts.filter(kept), places[is_sound], ids, skipped=problems.take(), column=text_column)
 
 
 def _obvious_text(schema: pa.Schema, id_column: str | None, where: str) -> str:

@@ -63,7 +63,7 @@ def _records(source: Source, dialect: dict[str, Any], layout: _Layout) -> Iterat
     size = 0
     for place, cells in _rows(lines, dialect, most, problems):
         if size >= limits.BLOCK_BYTES:
-            yield from records_of_rows(rows, problems)
+            yield from records_of_rows(rows, problems, layout.header[layout.text])
             rows, size = [], 0
         size += len(cells) + sum(map(len, cells))
         is_blank = not any(map(str.strip, cells))
@@ -79,7 +79,7 @@ def _records(source: Source, dialect: dict[str, Any], layout: _Layout) -> Iterat
             problems.undecodable(place)
             continue
         rows.append((place, text, None if layout.own_id is None else cells[layout.own_id].strip()))
-    yield from records_of_rows(rows, problems)
+    yield from records_of_rows(rows, problems, layout.header[layout.text])
 
 
 def _rows(lines: "_Lines", dialect: dict[str, Any], width: int, problems: Problems) -> Iterator[tuple[int, list[str]]]:

@@ -76,7 +76,7 @@ class _Parser:
                 rows.append(
                     (place, text.encode() if isinstance(text, str) else text, None if own is None else str(own))
                 )
-            yield from records_of_rows(rows, self.problems)
+            yield from records_of_rows(rows, self.problems, self.columns and self.columns[0])
 
     def _choose_columns(self, values: list[bytes]) -> tuple[str, str | None] | None:
         """From several objects, since writers leave null fields out."""
