@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 
 from spark_embed.cli.output import add_json_flag, show
-from spark_embed.cli.queries import add_store_arguments
+from spark_embed.cli.queries import add_store_arguments, show_scores
 from spark_embed.store.store import Store
 from spark_embed.vectors.exchange.rows import FORMATS, IMPORT_FORMATS, PRECISIONS
 
@@ -26,7 +26,6 @@ def export_arguments(parser: ArgumentParser) -> None:
 
 
 def export_command(args: Namespace) -> None:
-    from spark_embed.vectors.evaluation import quality
     from spark_embed.vectors.exchange.exporting import export_vectors
     from spark_embed.vectors.exchange.shrinking import OVERLAP_NEIGHBOURS
 
@@ -43,14 +42,7 @@ def export_command(args: Namespace) -> None:
     if done.neighbour_overlap is not None:
         print(f"Words keep {done.neighbour_overlap:.1%} of their {OVERLAP_NEIGHBOURS} nearest neighbours.")
     if done.scores_before:
-        rows: list[tuple] = [
-            (before.name, before.value, after.value, before.covered, after.covered)
-            for before, after in zip(done.scores_before, done.scores_after, strict=True)
-        ]
-        rows.append(("quality", quality(done.scores_before), quality(done.scores_after), None, None))
-        show(
-            [dict(zip(("set", "before", "after", "covered before", "covered after"), row, strict=True)) for row in rows]
-        )
+        show_scores({"before": done.scores_before, "after": done.scores_after})
 
 
 def import_arguments(parser: ArgumentParser) -> None:

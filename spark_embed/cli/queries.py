@@ -2,13 +2,18 @@
 
 import math
 from argparse import ArgumentParser, Namespace
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
+from typing import TYPE_CHECKING
 
 from spark_embed.base.errors import SparkEmbedError
 from spark_embed.cli.output import add_json_flag, show
 from spark_embed.store.store import Store
 from spark_embed.vectors.space import ANALOGY_RULES, WordSpace
 from spark_embed.vectors.sparse import SPARSE_METHODS, representation
+
+if TYPE_CHECKING:
+    from spark_embed.vectors.evaluation import Score
 
 METHOD_HELP = f"a trained method, imported, or {', '.join(SPARSE_METHODS)}"
 
@@ -142,7 +147,7 @@ def evaluate_arguments(parser: ArgumentParser) -> None:
 
 
 def evaluate_command(args: Namespace) -> None:
-    from spark_embed.vectors.evaluation import Score, quality, score_sets
+    from spark_embed.vectors.evaluation import compare_on, quality
     from spark_embed.vectors.evaluation_sets import read_sets
 
     store = _store(args)
@@ -150,26 +155,21 @@ def evaluate_command(args: Namespace) -> None:
     if not sets:
         raise SparkEmbedError("name a word-pair file, an analogy file or a folder of them")
     spaces = {method: representation(store, method) for method in args.method or store.methods or [store.method()]}
-    scores = {method: score_sets(space, sets, args.analogy_words) for method, space in spaces.items()}
+    scores = dict(zip(spaces, compare_on(list(spaces.values()), sets, args.analogy_words), strict=True))
     if args.json:
         rows = [
             {"method": method, "quality": quality(found), "scores": list(map(asdict, found))}
             for method, found in scores.items()
         ]
         show(rows, as_json=True)
-        return
+    else:
+        show_scores(scores, args.sections)
 
-    def row(side_by_side: tuple[Score, ...], indent: str = "") -> dict:
-        first = side_by_side[0]
-        covered = [f"{score.covered:,}" for score in side_by_side]
-        coverage = f"{' / '.join(covered if len(set(covered)) > 1 else covered[:1])} of {first.total:,}"
-        values = {method: score.value for method, score in zip(scores, side_by_side, strict=True)}
-        return {"set": indent + first.name, "measure": first.measure, **values, "covered": coverage}
 
-    rows = []
-    for of_set in zip(*scores.values(), strict=True):
-        rows.append(row(of_set))
-        if args.sections:
-            rows += [row(of_section, "  ") for of_section in zip(*(score.sections for score in of_set), strict=True)]
-    means = {method: quality(found) for method, found in scores.items()}
-    show([*rows, {"set": "quality", "measure": "mean", **means, "covered": ""}])
+def show_scores(scores: Mapping[str, Sequence["Score"]], with_sections: bool = False) -> None:
+    from spark_embed.vectors.score_table import score_table
+
+    table = score_table(scores, with_sections)
+    show([dict(zip(table.header, row, strict=True)) for row in table.rows])
+    if table.note:
+        print(table.note)

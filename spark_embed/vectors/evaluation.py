@@ -20,8 +20,9 @@ class Score:
     name: str  # of the file or the section
     measure: str  # spearman or accuracy
     value: float | None  # None if too little is covered
-    covered: int  # pairs or questions whose words are all known
+    covered: int  # pairs or questions that were scored: those whose words every compared model knows
     total: int
+    covered_alone: int  # those whose words this model knows
     sections: tuple["Score", ...] = ()
 
     @property
@@ -37,29 +38,29 @@ def evaluate(vectors: WordSpace, files: Locations, analogy_words: int = ANALOGY_
 def score_sets(
     vectors: WordSpace, sets: Iterable[Pairs | Analogies], analogy_words: int = ANALOGY_WORDS
 ) -> list[Score]:
+    return compare_on([vectors], sets, analogy_words)[0]
+
+
+def compare_on(
+    spaces: Sequence[WordSpace], sets: Iterable[Pairs | Analogies], analogy_words: int = ANALOGY_WORDS
+) -> list[list[Score]]:
+    """Each space's scores, on the pairs and questions that all of them cover, and with the same possible answers.
+
+    A set has a value for every space or for none, so the spaces' means compare too.
+    """
     if analogy_words < 1:
         raise SparkEmbedError(f"--analogy-words cannot be {analogy_words}: expected at least 1")
-    return [
-        _score_pairs(vectors, one) if isinstance(one, Pairs) else _score_analogies(vectors, one, analogy_words)
+    by_set = [
+        _score_pairs(spaces, one) if isinstance(one, Pairs) else _score_analogies(spaces, one, analogy_words)
         for one in sets
     ]
+    return [[scores[place] for scores in by_set] for place in range(len(spaces))]
 
 
 def quality(scores: Iterable[Score]) -> float | None:
     """The mean of the scores that have a value; None if none has."""
     values = [score.value for score in scores if score.value is not None]
     return sum(values) / len(values) if values else None
-
-
-def spearman(first: np.ndarray, second: np.ndarray) -> float | None:
-    """Rank correlation, with ties at their mean rank; None if either side is constant."""
-    ranks = []
-    for values in (first, second):
-        _, which, ties = np.unique(values, return_inverse=True, return_counts=True)
-        if len(ties) < 2:
-            return None
-        ranks.append((np.cumsum(ties) - ties / 2)[which])
-    return float(np.corrcoef(ranks[0], ranks[1])[0, 1])
 
 
 def _ids(vectors: WordSpace, rows: Sequence[Sequence[str]]) -> np.ndarray:
@@ -76,40 +77,77 @@ def _ids(vectors: WordSpace, rows: Sequence[Sequence[str]]) -> np.ndarray:
     return ids[which].reshape(len(rows), -1)
 
 
-def _score_pairs(vectors: WordSpace, pairs: Pairs) -> Score:
-    ids = _ids(vectors, pairs.words)
-    covered = (ids >= 0).all(axis=1)
-    value = spearman(vectors.pair_cosines(*ids[covered].T), np.array(pairs.ratings)[covered])
-    return Score(pairs.name, "spearman", value, int(covered.sum()), len(ids))
+def _score_pairs(spaces: Sequence[WordSpace], pairs: Pairs) -> list[Score]:
+    ids = np.array([_ids(space, pairs.words) for space in spaces])
+    is_known = (ids >= 0).all(axis=2)
+    is_covered = is_known.all(axis=0)
+    ratings = np.array(pairs.ratings)[is_covered]
+    values = [_rho(space.pair_cosines(*own[is_covered].T), ratings) for space, own in zip(spaces, ids, strict=True)]
+    return [
+        Score(pairs.name, "spearman", value, len(ratings), len(pairs.words), int(own.sum()))
+        for value, own in zip(values, is_known, strict=True)
+    ]
 
 
-def _score_analogies(vectors: WordSpace, analogies: Analogies, limit: int) -> Score:
-    ids = _ids(vectors, analogies.words)
-    covered = (ids.min(axis=1) >= 0) & (ids.max(axis=1) < limit)
-    right = np.zeros(len(ids), bool)
-    right[covered] = _answers(vectors, ids[covered, :3], limit) == ids[covered, 3]
+def _rho(cosines: np.ndarray, ratings: np.ndarray) -> float | None:
+    """None if the ratings give no order to find; 0 if the cosines give none."""
+    if len(np.unique(ratings)) < 2:
+        return None
+    if not np.ptp(cosines):
+        return 0.0
+    from scipy.stats import spearmanr  # slow to import, and analogies do without it
+
+    return float(spearmanr(cosines, ratings).statistic)
+
+
+def _score_analogies(spaces: Sequence[WordSpace], analogies: Analogies, limit: int) -> list[Score]:
+    ids = np.array([_ids(space, analogies.words) for space in spaces])
+    is_known = (ids.min(axis=2) >= 0) & (ids.max(axis=2) < limit)
+    is_covered = is_known.all(axis=0)
+    scores = []
+    for space, questions, is_own in zip(spaces, ids[:, is_covered], is_known, strict=True):
+        barred = _unshared(space, spaces, questions, limit)
+        is_right = np.zeros(len(is_covered), bool)
+        is_right[is_covered] = _answers(space, questions[:, :3], limit, barred) == questions[:, 3]
+        scores.append(_accuracy(analogies, np.array([is_right, is_covered, is_own])))
+    return scores
+
+
+def _unshared(space: WordSpace, spaces: Sequence[WordSpace], questions: np.ndarray, limit: int) -> np.ndarray:
+    """The ids of the possible answers that some other space lacks. With more wrong answers, a question is harder."""
+    candidates = space.lower_words[:limit]
+    is_shared = np.ones(len(candidates), bool)
+    for other in spaces:
+        if other is not space:
+            is_shared &= index_in(candidates, other.lower_words[:limit]) >= 0
+    is_shared[questions] = True  # all have these words, if in another spelling: `new york` and `new_york`
+    return np.flatnonzero(~is_shared)
+
+
+def _accuracy(analogies: Analogies, marks: np.ndarray) -> Score:
+    """The three rows of `marks` say of each question whether it is right, covered, and covered alone."""
+
+    def score(name: str, marks: np.ndarray, parts: tuple[Score, ...] = ()) -> Score:
+        right, covered, alone = marks.sum(axis=1).tolist()
+        return Score(name, "accuracy", right / covered if covered else None, covered, marks.shape[1], alone, parts)
+
     sections = np.array(analogies.sections)
-
-    def score(name: str, inside: np.ndarray, parts: tuple[Score, ...] = ()) -> Score:
-        asked = int(covered[inside].sum())
-        value = int(right[inside].sum()) / asked if asked else None
-        return Score(name, "accuracy", value, asked, int(inside.sum()), parts)
-
-    parts = tuple(score(name, sections == name) for name in dict.fromkeys(analogies.sections))
-    return score(analogies.name, np.ones(len(ids), bool), parts)
+    parts = tuple(score(name, marks[:, sections == name]) for name in dict.fromkeys(analogies.sections))
+    return score(analogies.name, marks, parts)
 
 
-def _answers(vectors: WordSpace, questions: np.ndarray, limit: int) -> np.ndarray:
+def _answers(vectors: WordSpace, questions: np.ndarray, limit: int, barred: np.ndarray) -> np.ndarray:
     """The 3CosAdd answer to each row of ids (a, b, c), as its commonest casing.
 
     Questions reuse few words, so each word's cosines are computed once, and a question only adds three rows.
     """
     words, rows = np.unique(questions, return_inverse=True)
     if len(words) > 3 and len(words) * min(limit, len(vectors)) > COSINES_PER_BATCH:
-        return np.concatenate([_answers(vectors, half, limit) for half in np.array_split(questions, 2)])
+        return np.concatenate([_answers(vectors, half, limit, barred) for half in np.array_split(questions, 2)])
     candidates = vectors.lower_words[:limit]
     commonest = index_in(candidates, candidates)
     cosines = vectors.cosines(words, limit)
+    cosines[:, barred] = -np.inf
     # No casing of a given word may be the answer, so each scores -inf in that word's row.
     casings = np.flatnonzero(np.isin(commonest, words))
     cosines[np.searchsorted(words, commonest[casings]), casings] = -np.inf

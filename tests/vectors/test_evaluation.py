@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from spark_embed.base.errors import SparkEmbedError
 from spark_embed.vectors import evaluation
-from spark_embed.vectors.evaluation import evaluate, quality
+from spark_embed.vectors.evaluation import compare_on, evaluate, quality
 from spark_embed.vectors.evaluation_sets import read_sets
 from spark_embed.vectors.word_vectors import WordVectors
 
@@ -121,3 +121,38 @@ def test_any_table_is_read_or_refused(tmp_path_factory, rows):
         assert file.name in str(error)
     else:
         assert score.covered <= score.total <= len(rows)
+
+
+def test_models_are_compared_on_the_pairs_that_all_cover(make_store, command, tmp_path):
+    random = np.random.default_rng(0)
+    words, matrix = [f"w{number}" for number in range(30)], random.normal(size=(30, 4))
+    store = make_store({"sgns": (words, matrix), "imported": ([word.upper() for word in words[9::-1]], matrix[9::-1])})
+    full, pairs = WordVectors.of(store), tmp_path / "pairs"
+    # The ratings are right for the ten words that both have, and upside down for the others.
+    signs = {word: 1 if place < 10 else -1 for place, word in enumerate(words[1:], 1)}
+    pairs.write_text("".join(f"w0 {word} {sign * full.similarity('w0', word)}\n" for word, sign in signs.items()))
+    assert evaluate(full, pairs)[0].value < 0.5
+    found = [row["scores"][0] for row in command("evaluate", store.root, pairs, "--json")]
+    assert [one["value"] for one in found] == pytest.approx([1, 1])
+    assert [(one["covered"], one["covered_alone"]) for one in found] == [(9, 29), (9, 9)]
+    table = command("evaluate", store.root, pairs)
+    assert "9 of 29" in table and "sgns 29; imported 9" in table
+
+    arguments = ("--format", "glove", "--to", tmp_path / "out", "--max-words", 10, "--eval-files", pairs, "--json")
+    (done,) = command("export", store.root, *arguments)
+    assert [done[side][0]["value"] for side in ("scores_before", "scores_after")] == pytest.approx([1, 1])
+
+
+def test_compared_models_choose_among_the_same_answers(tmp_path):
+    rows = {"a": [1, 0, 0], "b": [0, 1, 0], "c": [0, 0, 1], "new_york": [-1, 1, 0.5], "decoy": [-1, 1, 1]}
+    large = WordVectors(list(rows), list(rows.values()))
+    small = WordVectors(["a", "b", "c", "new york"], large.matrix[:4])
+    questions = read(tmp_path, "a\tb\tc\tnew york\nb\ta\tdecoy\tc\n")
+    assert compare_on([large], [questions])[0][0].value == 0.5
+    found = [scores[0] for scores in compare_on([large, small], [questions])]
+    assert [(one.value, one.covered, one.covered_alone) for one in found] == [(1, 1, 2), (1, 1, 1)]
+
+
+def test_a_model_that_orders_no_pairs_scores_zero_and_keeps_the_set_in_its_mean(tmp_path):
+    flat = WordVectors(["king", "queen", "hotel", "motel"], np.eye(4))
+    assert compare_on([flat], [read(tmp_path, PAIRS)])[0][0].value == 0

@@ -15,7 +15,7 @@ from xopen import xopen
 from spark_embed.base import files
 from spark_embed.base.arrow import index_in, strings, take, true_at
 from spark_embed.base.errors import SparkEmbedError
-from spark_embed.vectors.evaluation import Score, score_sets
+from spark_embed.vectors.evaluation import Score, compare_on
 from spark_embed.vectors.evaluation_sets import Locations, read_sets
 from spark_embed.vectors.exchange import binary, fasttext, spark_ml, text
 from spark_embed.vectors.exchange.rows import FORMATS, PRECISIONS
@@ -75,10 +75,8 @@ def export_vectors(
                 text.write_rows(file, words, vectors, format == "word2vec", precision)
             else:
                 (fasttext.write_model if format == "fasttext" else binary.write_rows)(file, words, vectors)
-    before = score_sets(full, sets)
-    overlap, after = (
-        (None, before) if vectors is full else (neighbour_overlap(full, vectors), score_sets(vectors, sets))
-    )
+    before, after = compare_on([full, vectors], sets)
+    overlap = None if vectors is full else neighbour_overlap(full, vectors)
     return Exported(url, len(vectors), vectors.dim, fs.du(path), respelled, overlap, before, after)
 
 
