@@ -1,4 +1,7 @@
-"""Small Arrow operations. They avoid `pa.array` and `to_numpy`, which cost a quarter of a second to import pandas."""
+"""Moves values between Arrow, NumPy and Python.
+
+`pa.array`, `pa.scalar` and `Array.to_numpy` import pandas, which takes longer than a whole query.
+"""
 
 import itertools
 from collections.abc import Iterable, Sequence
@@ -15,7 +18,9 @@ def to_numpy(values: pa.Array | pa.ChunkedArray) -> np.ndarray:
     """Numbers without nulls, as a read-only array."""
     if isinstance(values, pa.ChunkedArray):
         values = values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
-    return np.asarray(values.to_tensor()) if len(values) else np.empty(0, values.type.to_pandas_dtype())
+    numbers = np.from_dlpack(values)
+    numbers.flags.writeable = False  # versions differ in this, and Numba would compile a kernel for each
+    return numbers
 
 
 def to_arrow(values: np.ndarray) -> pa.Array:
@@ -57,7 +62,7 @@ def utf8_strings(values: Sequence[bytes], validity: pa.Buffer | None = None) -> 
 
 
 def booleans(mask: np.ndarray) -> pa.Array:
-    return pa.Array.from_buffers(pa.bool_(), len(mask), [None, bitmap(mask)])
+    return to_arrow(mask.astype(np.uint8)).cast(pa.bool_())
 
 
 def bitmap(mask: np.ndarray) -> pa.Buffer:
