@@ -50,18 +50,16 @@ def import_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--out", metavar="STORE", required=True, help="a new or existing store")
     parser.add_argument("--format", choices=IMPORT_FORMATS, help="(default: by the file's content)")
     parser.add_argument("--max-words", type=int, metavar="N", help="read only the first N words")
-    parser.add_argument(
-        "--skip-bad-records", action="store_true", help="skip and count rows that are not UTF-8 or not finite"
-    )
+    parser.add_argument("--encoding", metavar="NAME", help="of the words, such as latin-1 or gbk (default: UTF-8)")
+    parser.add_argument("--skip-bad-records", action="store_true", help="skip and count broken rows")
     add_json_flag(parser)
 
 
 def import_command(args: Namespace) -> None:
     from spark_embed.vectors.exchange.importing import import_vectors
 
-    done = import_vectors(
-        args.file, args.out, args.format, max_words=args.max_words, skip_bad_records=args.skip_bad_records
-    )
+    options = {name: getattr(args, name) for name in ("max_words", "skip_bad_records", "encoding")}
+    done = import_vectors(args.file, args.out, args.format, **options)
     if args.json:
         show([asdict(done)], as_json=True)
         return
@@ -70,3 +68,5 @@ def import_command(args: Namespace) -> None:
         print(f"Rows left out because they repeat an earlier word: {done.repeated:,}.")
     if done.skipped:
         print(f"Broken rows skipped: {done.skipped:,}.")
+    if done.undecodable and not args.encoding:
+        print(f"Words among them that are not UTF-8: {done.undecodable:,}. If the file is not, give --encoding.")

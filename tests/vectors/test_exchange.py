@@ -13,7 +13,7 @@ from spark_embed.store.store import Store
 from spark_embed.store.writer import Writer
 from spark_embed.text.formats import source
 from spark_embed.text.subwords import ngram_buckets
-from spark_embed.vectors.exchange import importing
+from spark_embed.vectors.exchange import vector_file
 from spark_embed.vectors.exchange.exporting import export_vectors
 from spark_embed.vectors.exchange.importing import import_vectors
 from spark_embed.vectors.word_vectors import WordVectors
@@ -43,7 +43,7 @@ def imported(tmp_path):
 @pytest.mark.parametrize("suffix", ["", ".gz"])
 def test_gensim_both_ways(store, words, tmp_path, imported, format, suffix, monkeypatch):
     monkeypatch.setattr(source, "BLOCK_BYTES", 200)
-    monkeypatch.setattr(importing, "PART_VALUES", 50)
+    monkeypatch.setattr(vector_file, "PART_VALUES", 50)
     matrix, file = WordVectors.of(store).matrix, str(tmp_path / f"vectors{suffix}")
     export_vectors(store, file, format)
     theirs = KeyedVectors.load_word2vec_format(file, **GENSIM[format])
@@ -221,6 +221,7 @@ def test_rows_left_out_are_counted(tmp_path, command):
     assert command(*arguments).splitlines()[1:] == [
         "Rows left out because they repeat an earlier word: 1.",
         "Broken rows skipped: 2.",
+        "Words among them that are not UTF-8: 1. If the file is not, give --encoding.",
     ]
     assert WordVectors.of(tmp_path / "s").matrix.tolist() == [[1], [4]]
 

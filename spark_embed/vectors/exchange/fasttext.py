@@ -3,6 +3,7 @@
 The file holds raw rows. A word's vector is the mean of its own row and its n-grams' rows.
 """
 
+import codecs
 import struct
 import tempfile
 from collections.abc import Iterator
@@ -11,21 +12,31 @@ from typing import IO, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from spark_embed.base.arrow import strings
+from spark_embed.base.arrow import utf8_strings
 from spark_embed.base.errors import SparkEmbedError
 from spark_embed.store.vector_table import NGRAMS_PER_GROUP
 from spark_embed.text.formats.source import Source
 from spark_embed.text.subwords import ngram_buckets
-from spark_embed.vectors.exchange.rows import BLOCK_BYTES, BLOCK_VALUES, MAX_WORD_BYTES, FileRows, check_shape
+from spark_embed.vectors.exchange.rows import (
+    BLOCK_BYTES,
+    BLOCK_VALUES,
+    MAX_DIM,
+    MAX_WORD_BYTES,
+    FileRows,
+    as_utf8,
+    check_shape,
+)
 from spark_embed.vectors.word_vectors import WordVectors
 
 MAGIC = struct.pack("<i", 793712314)
 HEADER = struct.Struct("<13id3i2q")
+OLD_HEADER = struct.Struct("<12i")  # before the magic number, a file began with the settings from `dim` on
 ENTRY = struct.Struct("<qb")  # after a word and a NUL: its count, and 0 for a word or 1 for a label
 MATRIX = struct.Struct("<?2q")  # quantised, rows, columns
 LINE_END = "</s>"  # a word without n-grams
 SUPERVISED = 3
 MAX_NGRAM = 100
+ENTRIES_PER_BLOCK = 1 << 14
 
 
 class Header(NamedTuple):
@@ -52,13 +63,23 @@ class Header(NamedTuple):
     pruned: int = -1
 
 
+def check_not_old(url: str, head: bytes) -> None:
+    old = Header(0, *OLD_HEADER.unpack(head[: OLD_HEADER.size].ljust(OLD_HEADER.size, b"\0")))
+    if 1 <= old.dim <= MAX_DIM and {old.loss, old.model} <= {1, 2, 3} and 0 <= old.longest <= MAX_NGRAM:
+        raise SparkEmbedError(
+            f"{url} is a fastText .bin in the old layout, from before the magic number; import its .vec file instead"
+        )
+
+
 class Model:
     """A file being read. Word vectors need bucket rows in any order, so the input matrix goes to a temporary file."""
 
     def __init__(self, source: Source) -> None:
         self._url = url = source.url
+        self._encoding = source.settings.encoding
         self._blocks, self._data, self._at = source.raw_blocks(), b"", 0
         if self._read(len(MAGIC), "header") != MAGIC:
+            check_not_old(url, source.first_bytes)
             raise SparkEmbedError(f"{url} is not a fastText .bin file; check --format")
         header = Header(*HEADER.unpack(self._read(HEADER.size, "header")))
         check_shape(url, header.words, header.dim)
@@ -68,35 +89,41 @@ class Model:
             raise SparkEmbedError(f"{url} has a damaged fastText header; fetch it again")
         shortest = max(header.shortest, 1)
         ignores_ngrams = (header.version, header.model) == (11, SUPERVISED)  # as the official library does
-        self.ngrams = None
+        self._ngrams = None
         if header.buckets and header.longest >= shortest and not ignores_ngrams:
-            self.ngrams = {"shortest": shortest, "longest": header.longest, "buckets": header.buckets}
-        entries = [self._entry() for _ in range(header.entries)][: header.words]
-        self._words, self._counts = [word for word, _ in entries], np.array([count for _, count in entries], np.int64)
+            self._ngrams = {"shortest": shortest, "longest": header.longest, "buckets": header.buckets}
+        self._size, step = header.words, min(BLOCK_VALUES // header.dim, ENTRIES_PER_BLOCK)
+        self._dictionary = [self._entries(min(step, header.words - start)) for start in range(0, header.words, step)]
+        for _ in range(header.words, header.entries):  # the labels
+            self._entry()
         self._matrix = self._input_matrix(header)
 
+    @property
+    def ngrams(self) -> dict[str, int] | None:
+        """Their shape, if they can serve unknown words. Those are hashed as UTF-8, so other encodings' cannot."""
+        return self._ngrams if codecs.lookup(self._encoding or "utf-8").name.startswith("utf-8") else None
+
     def rows(self) -> Iterator[FileRows]:
-        step = min(BLOCK_VALUES // self._matrix.shape[1], 1 << 14)
-        for start in range(0, len(self._words), step):
-            words = self._words[start : start + step]
-            span = slice(start, start + len(words))
-            vectors = np.array(self._matrix[span])
-            if self.ngrams:
+        start = 0
+        for raw, counts in self._dictionary:
+            words, stop = raw.cast(pa.large_binary()).to_pylist(), start + len(raw)
+            vectors = np.array(self._matrix[start:stop])
+            if self._ngrams:
                 from scipy import sparse
 
-                # A word that is not UTF-8 is refused or skipped later, so its n-grams do not matter.
-                text = [word.decode(errors="replace") for word in words]
-                offsets, buckets = ngram_buckets(strings(text), **self.ngrams)
-                table = self._matrix[len(self._words) :]
+                offsets, buckets = ngram_buckets(raw, **self._ngrams)
+                table = self._matrix[self._size :]
                 uses = sparse.csr_array((np.ones(len(buckets), np.float32), buckets, offsets), (len(words), len(table)))
-                with np.errstate(all="ignore"):  # so is a vector that is not finite
+                with np.errstate(all="ignore"):  # a vector that is not finite is refused or skipped later
                     means = (vectors + uses @ table) / (np.diff(offsets) + 1)[:, None].astype(np.float32)
-                vectors = np.where(np.array([[word == LINE_END] for word in text]), vectors, means)
-            yield FileRows(words, vectors, np.arange(span.start, span.stop) + 1, self._counts[span])
+                vectors = np.where(np.array([[word == LINE_END.encode()] for word in words]), vectors, means)
+            words = [as_utf8(word, self._encoding) for word in words]
+            yield FileRows(words, vectors, np.arange(start, stop) + 1, counts, {})
+            start = stop
 
     def bucket_rows(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """(buckets, rows) of the rows that are not all zero."""
-        table = self._matrix[len(self._words) :]
+        table = self._matrix[self._size :]
         for start in range(0, len(table), NGRAMS_PER_GROUP):
             rows = table[start : start + NGRAMS_PER_GROUP]
             if not np.isfinite(rows).all():
@@ -116,6 +143,11 @@ class Model:
             self._read_ahead(part)
         self._at += size
         return self._data[self._at - size : self._at]
+
+    def _entries(self, size: int) -> tuple[pa.Array, np.ndarray]:
+        """(words, counts). The words are the file's bytes, valid UTF-8 or not."""
+        words, counts = zip(*(self._entry() for _ in range(size)), strict=True)
+        return utf8_strings(words), np.array(counts, np.int64)
 
     def _entry(self) -> tuple[bytes, int]:
         while (end := self._data.find(0, self._at, self._at + MAX_WORD_BYTES)) < 0:
@@ -147,8 +179,10 @@ def write_model(file: IO[bytes], words: pa.Array, vectors: WordVectors) -> None:
     if ngrams:
         header = header._replace(buckets=ngrams.buckets, shortest=ngrams.shortest, longest=ngrams.longest)
     file.write(MAGIC + HEADER.pack(*header))
-    entries = zip(words.cast(pa.large_binary()).to_pylist(), counts.tolist(), strict=True)
-    file.write(b"".join(word + b"\0" + ENTRY.pack(count, 0) for word, count in entries))
+    for start in range(0, len(words), ENTRIES_PER_BLOCK):
+        span = slice(start, start + ENTRIES_PER_BLOCK)
+        entries = zip(words[span].cast(pa.large_binary()).to_pylist(), counts[span].tolist(), strict=True)
+        file.write(b"".join(word + b"\0" + ENTRY.pack(count, 0) for word, count in entries))
 
     file.write(MATRIX.pack(False, len(words) + header.buckets, dim))
     for span, rows in vectors.blocks(BLOCK_VALUES // dim):

@@ -22,10 +22,34 @@ BLOCK_VALUES = BLOCK_BYTES // 4
 class FileRows(NamedTuple):
     """Consecutive rows of a file, not yet checked."""
 
-    words: list[bytes]
+    words: list[bytes]  # in UTF-8, and invalid there if they did not decode
     vectors: np.ndarray
     places: np.ndarray  # each row's line or number, from 1
     counts: np.ndarray
+    problems: dict[int, str]  # by row: why it could not be read
+
+    def at(self, rows: np.ndarray) -> "FileRows":
+        """Some of the sound rows."""
+        words = [self.words[row] for row in rows.tolist()]
+        return FileRows(words, self.vectors[rows], self.places[rows], self.counts[rows], {})
+
+    def cut(self, size: int) -> tuple["FileRows", "FileRows"]:
+        """The first `size` rows, and the others."""
+
+        def part(start: int, stop: int) -> FileRows:
+            span = slice(start, stop)
+            problems = {row - start: problem for row, problem in self.problems.items() if start <= row < stop}
+            return FileRows(self.words[span], self.vectors[span], self.places[span], self.counts[span], problems)
+
+        return part(0, size), part(size, len(self.words))
+
+
+def as_utf8(word: bytes, encoding: str | None) -> bytes:
+    """A word of a binary file. One that does not decode is made invalid in UTF-8 too."""
+    try:
+        return word if encoding is None else word.decode(encoding).encode()
+    except UnicodeError:
+        return word + b"\xff"
 
 
 def check_shape(url: str, rows: int, dim: int) -> None:

@@ -1,5 +1,6 @@
 """word2vec text and GloVe text: a word and its numbers on each line. Only word2vec has the header `ROWS DIM`."""
 
+import itertools
 import re
 from collections.abc import Iterator
 from functools import cache
@@ -13,6 +14,7 @@ from spark_embed.base.arrow import strings, take, to_arrow, to_numpy, true_at
 from spark_embed.base.errors import SparkEmbedError
 from spark_embed.text.formats.source import Source
 from spark_embed.vectors.exchange.rows import (
+    BLOCK_BYTES,
     BLOCK_VALUES,
     MAX_WORD_BYTES,
     FileRows,
@@ -20,41 +22,37 @@ from spark_embed.vectors.exchange.rows import (
     in_parallel,
     miscounted,
 )
+from spark_embed.vectors.exchange.text_lines import NUMBER, BrokenLine, Layout, excerpt, usual_dim, word_and_values
 from spark_embed.vectors.word_vectors import WordVectors
 
 HEADER = re.compile(rb"\s*(\d{1,18})[ \t]+(\d{1,18})[ \t]*(?:\n|\Z)")
-NUMBER = re.compile(rb"[-+]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
-
-
-def first_line(text: bytes) -> bytes:
-    return text.lstrip().partition(b"\n")[0]
-
-
-def trailing_numbers(line: bytes) -> int:
-    """How many numbers end a line. Its first field is a word even if it reads `2020`."""
-    fields = line.split()[:0:-1]
-    return next((place for place, field in enumerate(fields) if not NUMBER.fullmatch(field)), len(fields))
+SAMPLED_LINES = 200
+ONE_NUMBER = f"^(?i:{NUMBER.pattern.decode()})$"
+ENDS_IN_NUMBER = rf"[\t-\r ](?i:{NUMBER.pattern.decode()})$"
 
 
 def read_rows(source: Source, with_header: bool) -> Iterator[FileRows]:
-    url, head = source.url, source.head
-    declared, header_lines = None, 0
+    url, blocks = source.url, source.line_blocks()
+    opening, sample = _opening(blocks)
+    declared = None
     if not with_header:
-        dim = trailing_numbers(first_line(head))
+        dim = usual_dim([line for _, line in sample])
         if not dim:
             raise SparkEmbedError(
-                f"{url} starts with {_quoted(first_line(head))}; "
+                f"{url} starts with {excerpt(sample[0][1] if sample else b'')}; "
                 "expected `ROWS DIM`, or a word and its numbers, separated by spaces or tabs"
             )
-    elif header := HEADER.match(head):
+    elif sample and (header := HEADER.match(sample[0][1])):
         declared, dim = map(int, header.groups())
-        header_lines = 1 + header[0].rstrip().count(b"\n")
     else:
         raise SparkEmbedError(f"{url} does not start with `ROWS DIM`; for a file without it, use --format glove")
     check_shape(url, declared or 0, dim)
+    layout = Layout.of([line for _, line in sample[with_header:]], dim)
+    headers = with_header + layout.has_column_names
+    _check_most_fit(url, sample[headers:], dim)
 
-    found, last_word = 0, b""
-    for rows in in_parallel(lambda block: _parse(url, dim, header_lines, *block), source.line_blocks()):
+    found, last_word, last_header = 0, b"", sample[headers - 1][0] if headers else 0
+    for rows in in_parallel(lambda block: _parse(dim, layout, last_header, *block), itertools.chain(opening, blocks)):
         if rows.words:
             found, last_word = found + len(rows.words), rows.words[-1]
             yield rows
@@ -63,41 +61,69 @@ def read_rows(source: Source, with_header: bool) -> Iterator[FileRows]:
         raise miscounted(url, declared, found)
 
 
-def _parse(url: str, dim: int, header_lines: int, first: int, text: bytes) -> FileRows:
+def _opening(blocks: Iterator[tuple[int, bytes]]) -> tuple[list[tuple[int, bytes]], list[tuple[int, bytes]]]:
+    """The first blocks, and their first lines that are not blank, with their numbers."""
+    opening, sample = [], []
+    for first, text in blocks:
+        opening.append((first, text))
+        sample += [(number, line) for number, line in enumerate(text.split(b"\n"), first) if line.strip()]
+        if len(sample) >= SAMPLED_LINES or sum(len(block) for _, block in opening) > BLOCK_BYTES:
+            break
+    return opening, sample[:SAMPLED_LINES]
+
+
+def _check_most_fit(url: str, sample: list[tuple[int, bytes]], dim: int) -> None:
+    """If most lines are broken, the layout is another, and the few that seem sound are misread."""
+    problems = []
+    for number, line in sample:
+        try:
+            word_and_values(line, dim)
+        except BrokenLine as problem:
+            problems.append(f"line {number} {problem}")
+    if 2 * len(problems) > len(sample):
+        raise SparkEmbedError(f"{url} {problems[0]}, and most lines are broken; check its header, and --format")
+
+
+def _parse(dim: int, layout: Layout, last_header: int, first: int, text: bytes) -> FileRows:
     """The rows in a block of whole lines, which may not be valid UTF-8. `first` is the number of its first line."""
     offsets = np.append(0, np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n")) + 1)
     lines = pa.LargeStringArray.from_buffers(len(offsets) - 1, pa.py_buffer(offsets), pa.py_buffer(text))
     lines = pc.ascii_trim_whitespace(lines)
     filled = np.flatnonzero(to_numpy(pc.binary_length(lines)))
-    filled = filled[first + filled > header_lines]
-    lines = lines if len(filled) == len(lines) else take(lines, filled)
+    filled = filled[first + filled > last_header]
+    words, vectors, unusual = _plain_rows(lines if len(filled) == len(lines) else take(lines, filled), dim)
+    problems = {}
+    for row in unusual.tolist():
+        try:
+            words[row], values = word_and_values(text[offsets[filled[row]] : offsets[filled[row] + 1]], dim)
+        except BrokenLine as problem:
+            problems[row] = str(problem)
+        else:
+            with np.errstate(over="ignore"):  # refused later, as not finite
+                vectors[row] = values
+    return FileRows(list(map(layout.bare, words)), vectors, first + filled, np.zeros(len(filled), np.int64), problems)
+
+
+def _plain_rows(lines: pa.Array, dim: int) -> tuple[list[bytes], np.ndarray, np.ndarray]:
+    """(words, vectors, the rows that this leaves to `word_and_values`), for a whole block at once."""
     # Splitting from the right leaves a word such as `. . .` whole.
     fields = pc.ascii_split_whitespace(lines, max_splits=dim, reverse=True)
-    words = pc.list_slice(fields, 0, 1).flatten()
-    raw_words = words.cast(pa.large_binary()).to_pylist()
+    words = pc.list_slice(fields, 0, 1).flatten().cast(pa.large_binary())
+    is_plain = (to_numpy(pc.list_value_length(fields)) > dim) & (to_numpy(pc.binary_length(words)) <= MAX_WORD_BYTES)
+    is_plain[true_at(pc.match_substring_regex(words, ENDS_IN_NUMBER))] = False
 
-    def bad_row(row: int, problem: str) -> SparkEmbedError:
-        return SparkEmbedError(f"{url} line {first + filled[row]} {problem}; fix or remove the line")
+    def numbers() -> pa.Array:
+        return pc.list_slice(fields if is_plain.all() else take(fields, np.flatnonzero(is_plain)), 1).flatten()
 
-    widths = to_numpy(pc.list_value_length(fields)) - 1
-    for row, word in enumerate(raw_words):
-        if len(word) > MAX_WORD_BYTES:
-            raise bad_row(row, f"has a word of over {MAX_WORD_BYTES:,} bytes")
-        if widths[row] != dim or trailing_numbers(word):
-            raise bad_row(row, f"has {widths[row] + trailing_numbers(word)} values after its word instead of {dim}")
-    numbers = pc.list_slice(fields, 1).flatten()
     try:
-        vectors = to_numpy(numbers.cast(pa.float32())).reshape(-1, dim)
+        values = numbers().cast(pa.float32())
     except (pa.ArrowInvalid, UnicodeDecodeError):
-        pattern = f"^(?i:{NUMBER.pattern.decode()})$"
-        numbers = numbers.cast(pa.large_binary())
-        place = int(true_at(pc.invert(pc.match_substring_regex(numbers, pattern)))[0])
-        raise bad_row(place // dim, f"has {_quoted(numbers[place].as_py())} where a number should be") from None
-    return FileRows(raw_words, vectors, first + filled, np.zeros(len(filled), np.int64))
-
-
-def _quoted(text: bytes) -> str:
-    return repr(text[:40].decode(errors="replace"))
+        others = true_at(pc.invert(pc.match_substring_regex(numbers().cast(pa.large_binary()), ONE_NUMBER)))
+        is_plain[np.flatnonzero(is_plain)[others // dim]] = False
+        values = numbers().cast(pa.float32())
+    vectors = np.zeros((len(lines), dim), np.float32)
+    vectors[is_plain] = to_numpy(values).reshape(-1, dim)
+    return words.to_pylist(), vectors, np.flatnonzero(~is_plain)
 
 
 def write_rows(file: IO[bytes], words: pa.Array, vectors: WordVectors, with_header: bool, precision: str) -> None:

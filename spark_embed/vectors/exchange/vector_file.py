@@ -6,21 +6,24 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 
 from spark_embed.base import files
-from spark_embed.base.arrow import strings
+from spark_embed.base.arrow import utf8_strings
 from spark_embed.base.errors import SparkEmbedError
 from spark_embed.base.settings import Settings
 from spark_embed.store import schemas
 from spark_embed.store.tables import part_writer
 from spark_embed.store.vector_table import PART_VALUES, write_vector_part
-from spark_embed.text.decoding import utf8_blocks
 from spark_embed.text.formats.source import Source, opened
 from spark_embed.vectors.exchange import binary, fasttext, text
 from spark_embed.vectors.exchange.rows import IMPORT_FORMATS, FileRows
+from spark_embed.vectors.exchange.screening import Screen
+from spark_embed.vectors.exchange.text_lines import trailing_numbers
 from spark_embed.vectors.word_vectors import IMPORTED
 
 VECTORS, NGRAMS = f"vectors/{IMPORTED}", f"ngrams/{IMPORTED}"
+FIRST_LINES = 10
 CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x1f]")
 
 
@@ -32,6 +35,7 @@ class Imported:
     dim: int = 0
     repeated: int = 0  # later rows of a word that was already there
     skipped: int = 0  # broken rows, under skip_bad_records
+    undecodable: int = 0  # those of them whose word is not in the file's encoding
 
 
 @dataclass(frozen=True)
@@ -55,44 +59,54 @@ class VectorFile:
         fs, path = files.locate(self.url)
         if not fs.isfile(path):
             raise SparkEmbedError(f"{self.url} is not a file; name a word2vec, GloVe or fastText file")
+        try:
+            "a".encode(self.encoding or "utf-8")
+        except (LookupError, ValueError):
+            raise SparkEmbedError(f"--encoding cannot be {self.encoding!r}; try latin-1, cp1252 or gbk") from None
         with opened(self.url, Settings(encoding=self.encoding)) as source:
-            self.format or _detect(self.url, source.first_bytes)
+            self.format or _detect(source)
 
     def write_tables(self, folder: str) -> tuple[Imported, dict[str, int] | None]:
         """Writes the tables of the model `imported`. Also returns the shape of the n-grams, if there are any."""
         with opened(self.url, Settings(encoding=self.encoding)) as source:
-            result = Imported(self.format or _detect(self.url, source.first_bytes))
-            rows, ngrams = _read(source, result.format, folder)
-            _write(folder, _checked(rows, self.url, result, self.max_words, self.skip_bad_records))
-        if not result.words:
+            format = self.format or _detect(source)
+            rows, ngrams = _read(source, format, folder)
+            unit = "line" if format in ("word2vec", "glove") else "row"
+            screen = Screen(self.url, unit, self.encoding, self.max_words, self.skip_bad_records)
+            dim = _write(folder, screen.passed(rows))
+        if not screen.words:
             raise SparkEmbedError(f"{self.url} holds no usable vectors; nothing was imported")
-        return result, ngrams
+        return Imported(format, 0, screen.words, dim, screen.repeated, screen.skipped, screen.undecodable), ngrams
 
 
-def _detect(url: str, head: bytes) -> str:
+def _detect(source: Source) -> str:
+    url, head = source.url, source.first_bytes
     if not head.strip():
         raise SparkEmbedError(f"{url} is empty; nothing was imported")
     if head.startswith(fasttext.MAGIC):
         return "fasttext"
     if head.startswith(b"PK\x03\x04"):
         raise SparkEmbedError(f"{url} is a zip archive; unpack it and name one of its files")
-    head = next(utf8_blocks([head], None), b"")
-    header = text.HEADER.match(head)
-    if not header and b"\0" in head[:4096]:
+    if header := text.HEADER.match(head):
+        return "word2vec" if _is_text(head[header.end() :], int(header[2])) else "word2vec-bin"
+    fasttext.check_not_old(url, head)
+    try:
+        return "word2vec" if text.HEADER.match(source.head) else "glove"
+    except SparkEmbedError:
         raise SparkEmbedError(
             f"{url} is not word2vec, GloVe or fastText vectors; from gensim, write them with save_word2vec_format"
-        )
-    if not header:
-        return "glove"
-    dim, body = int(header[2]), head[header.end() :]
-    if text.trailing_numbers(text.first_line(body)) >= dim:
-        return "word2vec"
-    # A text file whose first row is broken should be refused as text, with its line.
+        ) from None
+
+
+def _is_text(body: bytes, dim: int) -> bool:
+    if any(trailing_numbers(line) >= dim for line in body.lstrip().split(b"\n", FIRST_LINES)[:FIRST_LINES]):
+        return True
+    # A text file whose rows are broken should be refused as text, with a line.
     try:
         codecs.getincrementaldecoder("utf-8")().decode(sample := body[:4096])
     except UnicodeDecodeError:
-        return "word2vec-bin"
-    return "word2vec-bin" if CONTROL_BYTE.search(sample) else "word2vec"
+        return False
+    return not CONTROL_BYTE.search(sample)
 
 
 def _read(source: Source, format: str, folder: str) -> tuple[Iterator[FileRows], dict[str, int] | None]:
@@ -110,58 +124,26 @@ def _read(source: Source, format: str, folder: str) -> tuple[Iterator[FileRows],
     return model.rows(), model.ngrams
 
 
-def _checked(
-    blocks: Iterable[FileRows], url: str, result: Imported, limit: int | None, skip: bool
-) -> Iterator[FileRows]:
-    """The sound rows, a word's first one only. Counts them, and the others, in `result`."""
-    seen: set[bytes] = set()
-    unit = "line" if result.format in ("word2vec", "glove") else "row"
-    for rows in blocks:
-        with np.errstate(all="ignore"):
-            finite = np.isfinite(np.einsum("ij,ij->i", rows.vectors, rows.vectors)).tolist()
-        kept = []
-        for row, word in enumerate(rows.words):
-            if len(seen) == limit:
-                break
-            problem = _word_problem(word) if finite[row] else "has a value that is not finite, or too large"
-            if problem and not skip:
-                raise SparkEmbedError(f"{url} {unit} {rows.places[row]} {problem}; fix it, or use --skip-bad-records")
-            if problem:
-                result.skipped += 1
-            elif word in seen:
-                result.repeated += 1
-            else:
-                seen.add(word)
-                kept.append(row)
-        result.words, result.dim = len(seen), rows.vectors.shape[1]
-        if kept:
-            yield FileRows([rows.words[row] for row in kept], rows.vectors[kept], rows.places[kept], rows.counts[kept])
-        if len(seen) == limit:
-            return
-
-
-def _word_problem(word: bytes) -> str | None:
-    try:
-        return None if word.decode() else "has no word"
-    except UnicodeDecodeError:
-        return f"has a word that is not UTF-8, {word[:40]!r}"
-
-
-def _write(folder: str, blocks: Iterable[FileRows]) -> None:
-    first_id = 0
+def _write(folder: str, blocks: Iterable[FileRows]) -> int:
+    """Returns the dimension."""
+    first_id = dim = 0
     for number, part in enumerate(_parts(blocks)):
-        words = strings(word.decode() for rows in part for word in rows.words)
-        counts = np.concatenate([rows.counts for rows in part])
-        write_vector_part(folder, IMPORTED, number, first_id, words, counts, np.vstack([rows.vectors for rows in part]))
-        first_id += len(words)
+        words, counts, vectors = zip(*part, strict=True)
+        matrix = np.vstack(vectors)
+        write_vector_part(folder, IMPORTED, number, first_id, pa.concat_arrays(words), np.concatenate(counts), matrix)
+        first_id, dim = first_id + len(matrix), matrix.shape[1]
+    return dim
 
 
-def _parts(blocks: Iterable[FileRows]) -> Iterator[list[FileRows]]:
-    part: list[FileRows] = []
+def _parts(blocks: Iterable[FileRows]) -> Iterator[list[tuple[pa.Array, np.ndarray, np.ndarray]]]:
+    """The (words, counts, vectors) of consecutive blocks, as many as fill a part."""
+    part: list[tuple[pa.Array, np.ndarray, np.ndarray]] = []
+    values = 0
     for rows in blocks:
-        if part and sum(held.vectors.size for held in (*part, rows)) > PART_VALUES:
+        if values and values + rows.vectors.size > PART_VALUES:
             yield part
-            part = []
-        part.append(rows)
+            part, values = [], 0
+        part.append((utf8_strings(rows.words), rows.counts, rows.vectors))
+        values += rows.vectors.size
     if part:
         yield part
