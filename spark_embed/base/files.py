@@ -5,16 +5,20 @@ import errno
 import io
 import mmap
 import os
+import re
+import shutil
+import threading
 import uuid
 from collections.abc import Callable, Iterable, Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import IO
 
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
 from spark_embed.base.errors import SparkEmbedError
-from spark_embed.base.parallel import Item, Result, streamed
+from spark_embed.base.parallel import Item, Result, in_threads, streamed
+from spark_embed.base.redaction import restored, stand_in, without_secrets
 
 STORE_MARKER = "_spark_embed_store"
 RESULT_MARKER = "_spark_embed_result"  # in other folders that we write
@@ -23,8 +27,13 @@ READ_AHEAD_BYTES = 8 << 20
 TAIL_BYTES = 64 << 10
 REQUESTS_AT_ONCE = 16
 
-# Settings by protocol, such as S3's endpoint and keys. They stay in memory: URLs are all that is stored.
+AZURE = ("abfs://", "abfss://", "az://")
+GCS = ("gs://", "gcs://")
+_EXTRAS = {"s3": "s3", "s3a": "s3", "abfs": "azure", "abfss": "azure", "az": "azure", "gs": "gcs", "gcs": "gcs"}
+
+# What stays in memory and is never stored: under "s3" its endpoint and keys, under "urls" those that hold secrets.
 client_settings: dict[str, dict[str, str]] = {}
+_memory_lock = threading.Lock()
 
 
 def locate(url: str) -> tuple[fsspec.AbstractFileSystem, str]:
@@ -40,25 +49,46 @@ def locate(url: str) -> tuple[fsspec.AbstractFileSystem, str]:
                 client_settings["s3"] = hadoop_options.ambient_settings()
             return client.client(client_settings["s3"], rest.partition("/")[0]), rest.rstrip("/")
         # A cached listing would hide another run's manifest.
-        return fsspec.url_to_fs(url, use_listings_cache=False)
-    except (ImportError, ValueError) as error:
-        remedy = "; install spark-embed[s3]" * (is_s3(url) and isinstance(error, ImportError))
-        raise SparkEmbedError(f"cannot open {protocol}:// locations: {error}{remedy}") from error
-    except OSError as error:  # as when libhdfs is missing
-        raise SparkEmbedError(f"cannot open {protocol}:// locations: {error}; see docs/storage.md") from error
+        return fsspec.url_to_fs(restored(url, client_settings.get("urls", {})), use_listings_cache=False)
+    except (ImportError, OSError, TypeError, ValueError) as error:
+        is_lacking = isinstance(error, ImportError) and protocol in _EXTRAS
+        remedy = f"install spark-embed[{_EXTRAS[protocol]}]" if is_lacking else "see docs/storage.md"
+        raise SparkEmbedError(without_secrets(f"cannot open {protocol}:// locations: {error}; {remedy}")) from error
 
 
 def absolute(location: str | os.PathLike[str]) -> str:
-    """The form of a location that means the same on every machine: an absolute path, or a URL."""
-    url = os.fspath(location)
-    protocol, rest = fsspec.core.split_protocol(url)
-    if protocol in (None, "file"):
-        return os.path.abspath(os.path.expanduser(rest))
+    """The form of a location that means the same on every machine and holds no secret: an absolute path, or a URL."""
+    given = os.fspath(location)
+    found = re.match(r"([a-zA-Z][\w+-]+(?:::\w+)*):(//?)(.*)", given, re.DOTALL)
+    if not found:
+        if re.match(r"\w+::.*://", given):
+            raise SparkEmbedError("a location chains several file systems; name the last one alone")
+        return os.path.abspath(os.path.expanduser(given))
+    protocol, rest = found[1].lower(), found[3]
+    if found[2] == "/":  # Hadoop's way to name no host
+        if protocol not in ("file", "hdfs"):
+            remedy = "give its path under /dbfs" if protocol == "dbfs" else f"write {protocol}:// with two slashes"
+            raise SparkEmbedError(f"{protocol}:/ names no known file system; {remedy}, or ./ before a local name")
+        rest = f"/{rest}"
+    authority, _, path = rest.partition("/")
+    if protocol == "file":
+        if authority not in ("", "localhost"):
+            raise SparkEmbedError("a file:// location names a host; write file:/// before an absolute path")
+        return os.path.abspath(f"/{path.lstrip('/')}")
+    return _safe_url(f"{protocol}://{rest}", authority.partition("?")[0])
+
+
+def _safe_url(url: str, authority: str) -> str:
+    protocol = url.partition("://")[0]
     # A secret key may hold a slash, and no bucket's name holds a colon.
-    authority = rest.partition("/")[0]
     if ":" in (authority if is_s3(url) else authority.rpartition("@")[0]):
         raise SparkEmbedError(f"a location in {protocol}:// holds a password or port; set those in the environment")
-    return url.rstrip("/")
+    if without_secrets(url) == url:
+        return url.rstrip("/") if not url.endswith(":///") else url
+    if _is_object_store(url) or "::" in url.partition("?")[0].partition("/")[0] or ("?" in url and url[:4] != "http"):
+        raise SparkEmbedError(f"a location in {protocol}:// holds a key or a query; set credentials in the environment")
+    client_settings.setdefault("urls", {})[stand_in(url)] = url
+    return stand_in(url)
 
 
 def is_local(url: str) -> bool:
@@ -67,6 +97,11 @@ def is_local(url: str) -> bool:
 
 def is_s3(url: str) -> bool:
     return url.startswith(("s3://", "s3a://"))
+
+
+def _is_object_store(url: str) -> bool:
+    """Whether an upload appears whole when it is closed, and a folder is only a prefix of names."""
+    return is_s3(url) or url.startswith(AZURE + GCS)
 
 
 def exists(url: str) -> bool:
@@ -84,17 +119,84 @@ def names(folder: str) -> list[str]:
     return sorted(entry.rstrip("/").rpartition("/")[2] for entry in found if entry.rstrip("/") != path)
 
 
+def sizes(folder: str) -> dict[str, int]:
+    """The size of every file below a folder, by its relative path; none if the folder is absent."""
+    if is_local(folder):
+        return dict(_local_sizes(folder, ""))
+    fs, path = locate(folder)
+    below = f"{path.rstrip('/')}/"
+    found = fs.find(path, detail=True)
+    return {name[len(below) :]: found[name]["size"] for name in found if name.startswith(below) and name[-1] != "/"}
+
+
+def _local_sizes(folder: str, prefix: str) -> Iterator[tuple[str, int]]:
+    with contextlib.suppress(FileNotFoundError, NotADirectoryError), os.scandir(folder) as entries:
+        for entry in entries:
+            if entry.is_dir():
+                yield from _local_sizes(entry.path, f"{prefix}{entry.name}/")
+                continue
+            try:
+                yield prefix + entry.name, entry.stat().st_size
+            except FileNotFoundError:  # a broken link, or a file that has just gone
+                continue
+
+
 def remove(url: str) -> None:
     """Removes a file or a whole folder, if it is there."""
-    fs, path = locate(url)
+    remove_all([url])
+
+
+def remove_all(urls: Iterable[str]) -> None:
+    """Removes those of the files and whole folders that are there."""
+    by_parent: dict[str, list[str]] = {}
+    for url in urls:
+        by_parent.setdefault(url.rpartition("/")[0], []).append(url)
+    keys: dict[str, list[str]] = {}  # by bucket
+    for parent, group in by_parent.items():
+        if is_local(parent):
+            for path in group:
+                _remove_local(path)
+        elif _is_object_store(parent):
+            keys.setdefault("/".join(group[0].split("/")[:3]), []).extend(_keys_of(parent, group))
+        else:
+            in_threads(_remove_remote, group, REQUESTS_AT_ONCE)
+    for bucket, paths in keys.items():
+        fs = locate(bucket)[0]
+        if is_s3(bucket):
+            fs.remove_keys(paths)
+        else:
+            in_threads(partial(_remove_key, fs), paths, REQUESTS_AT_ONCE)
+
+
+def _remove_local(path: str) -> None:
     try:
-        # HDFS reports a missing file as any other failure.
-        if is_s3(url) or is_local(url) or fs.exists(path):
-            fs.rm(path, recursive=True)
+        (shutil.rmtree if os.path.isdir(path) and not os.path.islink(path) else os.unlink)(path)
     except OSError as error:
         # A task's spare attempt may still be writing here. What it leaves goes with the store's other leftovers.
-        if not isinstance(error, FileNotFoundError) and error.errno != errno.ENOTEMPTY:
+        if error.errno not in (errno.ENOENT, errno.ENOTEMPTY):
             raise
+
+
+def _remove_remote(url: str) -> None:
+    fs, path = locate(url)
+    if fs.exists(path):  # libhdfs reports a missing file as any other failure
+        fs.rm(path, recursive=True)
+
+
+def _remove_key(fs: fsspec.AbstractFileSystem, path: str) -> None:
+    with contextlib.suppress(FileNotFoundError):
+        fs.rm_file(path)
+
+
+def _keys_of(parent: str, urls: list[str]) -> list[str]:
+    """The objects at and below URLs that share a parent. fsspec's `rm` would take `*` and `[` for wildcards."""
+    fs, folder = locate(parent)
+    paths = {f"{folder}/{url.rpartition('/')[2]}" for url in urls}
+    plain: set[str] = set()
+    if len(paths) > REQUESTS_AT_ONCE:  # one listing spares a request for each file
+        with contextlib.suppress(FileNotFoundError):
+            plain = paths & {entry["name"] for entry in fs.ls(folder, detail=True) if entry["type"] == "file"}
+    return [*plain, *(key for found in in_threads(fs.find, paths - plain, REQUESTS_AT_ONCE) for key in found)]
 
 
 def reading(url: str, *, read_ahead: bool = True) -> IO[bytes]:
@@ -158,14 +260,10 @@ def _size_and_tail(url: str) -> tuple[int, bytes]:
 
 
 @contextlib.contextmanager
-def writing(url: str, *, exclusive: bool = False) -> Iterator[IO[bytes]]:
-    """Opens a file that appears whole or not at all. With `exclusive`, FileExistsError if it is already there."""
+def writing(url: str) -> Iterator[IO[bytes]]:
+    """Opens a file that appears whole or not at all."""
     fs, path = locate(url)
-    if is_s3(url) and exclusive:
-        yield (content := io.BytesIO())
-        fs.create(path, content.getvalue())
-        return
-    if is_s3(url):
+    if _is_object_store(url):
         with fs.open(path, "wb") as file:
             try:
                 yield file
@@ -174,21 +272,20 @@ def writing(url: str, *, exclusive: bool = False) -> Iterator[IO[bytes]]:
                 file.closed = True  # closing would upload the half-written object
                 raise
         return
+    with _temporary_beside(url) as temporary:
+        with open(temporary, "wb") if is_local(url) else fs.open(temporary, "wb") as file:
+            yield file
+        (os.replace if is_local(url) else fs.mv)(temporary, path)
+
+
+@contextlib.contextmanager
+def _temporary_beside(url: str) -> Iterator[str]:
+    fs, path = locate(url)
     folder = path.rpartition("/")[0] or "."
     temporary = f"{folder}/{TEMPORARY_PREFIX}{uuid.uuid4().hex}"
     fs.makedirs(folder, exist_ok=True)
     try:
-        with open(temporary, "wb") if is_local(url) else fs.open(temporary, "wb") as file:
-            yield file
-            if exclusive and is_local(url):  # a manifest must not be empty after a power cut
-                file.flush()
-                os.fsync(file.fileno())
-        if is_local(url):
-            (os.link if exclusive else os.replace)(temporary, path)
-        elif exclusive and fs.exists(path):
-            raise FileExistsError(url)
-        else:
-            fs.mv(temporary, path)
+        yield temporary
     finally:
         with contextlib.suppress(FileNotFoundError):
             if is_local(url) or fs.exists(temporary):
@@ -203,5 +300,59 @@ def flush(url: str) -> None:
 
 
 def write(url: str, content: bytes | memoryview, *, exclusive: bool = False) -> None:
-    with writing(url, exclusive=exclusive) as file:
+    """Writes a whole file. With `exclusive`, one of any number of rivals does, and the rest get FileExistsError."""
+    if exclusive:
+        _create(url, bytes(content))
+        return
+    with writing(url) as file:
         file.write(content)
+
+
+def _create(url: str, content: bytes) -> None:
+    fs, path = locate(url)
+    if is_local(url):
+        with _temporary_beside(url) as temporary:
+            with open(temporary, "wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())  # a manifest must not be empty after a power cut
+            try:
+                os.link(temporary, path)
+            except OSError as error:
+                if error.errno in (errno.EPERM, errno.EIO, errno.ENOSYS, errno.ENOTSUP):
+                    raise _NoStoreError("its file system has no hard links") from error
+                raise
+    elif hasattr(fs, "create_if_absent"):
+        fs.create_if_absent(path, content)
+    elif _is_object_store(url):
+        fs.pipe_file(path, content, mode="create")
+    elif url.startswith("memory://"):
+        with _memory_lock:
+            fs.pipe_file(path, content, mode="create")
+    else:
+        raise _NoStoreError(f"{url.partition(':')[0]}:// cannot create a file only if it is absent")
+
+
+class _NoStoreError(SparkEmbedError):
+    """Says why a location cannot let exactly one writer create a file."""
+
+
+def check_can_hold_store(root: str) -> None:
+    """Refuses a location where two runs could both create the same manifest."""
+    probe = f"{root}/{TEMPORARY_PREFIX}{uuid.uuid4().hex}"
+    try:
+        _create(probe, b"")
+        try:
+            with contextlib.suppress(FileExistsError):
+                _create(probe, b"")
+                raise _NoStoreError("its server ignores If-None-Match")
+        finally:
+            remove(probe)
+    except _NoStoreError as error:
+        raise SparkEmbedError(
+            f"{root} cannot hold a store: {error}, so two runs could damage it. Put the store on a disk, or name it by "
+            "its s3://, abfss://, gs:// or hdfs:// URL; input may stay here"
+        ) from error
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):  # `prune` must work on a full disk
+            raise

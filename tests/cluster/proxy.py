@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
 class Proxy(ThreadingHTTPServer):
-    """`fault(request)` gives None, a status, "drop", "lose answer" or "cut answer"; it may also edit the headers."""
+    """`fault(request)` gives None, a status, a body to answer 200 with, "drop", "lose answer" or "cut answer"."""
 
     def __init__(self, target):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -36,7 +36,9 @@ class _Handler(BaseHTTPRequestHandler):
         self.close_connection = isinstance(fault, str)
         if fault == "drop":
             return
-        if isinstance(fault, int):
+        if isinstance(fault, bytes):
+            status, headers, body = 200, [("Content-Length", len(fault))], fault
+        elif isinstance(fault, int):
             body = b"<Error><Code>Trouble</Code><Message>made up</Message></Error>"
             status, headers = fault, [("Content-Length", len(body))]
         else:

@@ -1,4 +1,4 @@
-"""hdfs:// is fsspec's wrapper around a file system of Arrow's. Here the same wrapper holds Arrow's local one."""
+"""Without hdfs-native, hdfs:// is fsspec's wrapper around a file system of Arrow's. Here it holds the local one."""
 
 import fsspec
 import numpy as np
@@ -7,6 +7,7 @@ import pytest
 from fsspec.implementations.arrow import ArrowFSWrapper
 from pyarrow.fs import LocalFileSystem
 
+from spark_embed import SparkEmbedError
 from spark_embed.base import files
 from spark_embed.store.arrays import read_part, write_parts
 from spark_embed.store.tables import read_table, write_part
@@ -26,9 +27,9 @@ def test_files_and_tables(tmp_path):
     fsspec.register_implementation("wrapped", Wrapped, clobber=True)
     root = f"wrapped://host{tmp_path}/store"
     assert files.names(root) == []
-    files.write(f"{root}/file", b"0123456789", exclusive=True)
-    with pytest.raises(FileExistsError):
-        files.write(f"{root}/file", b"other", exclusive=True)
+    with pytest.raises(SparkEmbedError, match=r"cannot hold a store.*s3://"):
+        files.check_can_hold_store(root)
+    files.write(f"{root}/file", b"0123456789")
     ranges = [(0, None), (0, 3), (4, None), (4, 6)]
     assert [files.read(f"{root}/file", *each) for each in ranges] == [b"0123456789", b"012", b"456789", b"45"]
     write_parts(f"{root}/parts", [{"values": np.arange(3)}, {"values": np.arange(5)}])

@@ -151,12 +151,41 @@ def test_reads_are_retried(s3, proxy, fault):
 def test_a_server_that_ignores_the_condition_is_refused(spark, s3, corpus, proxy):
     def overwrite(request):
         # The header is signed, so the server's indifference is played by deleting what is in the way.
-        if request.command == "PUT" and request.path.endswith("from-driver"):
+        if request.command == "PUT" and (request.path.endswith("from-driver") or ".writing-" in request.path):
             files.remove(f"s3:/{request.path}")
 
     proxy.fault = overwrite
     with pytest.raises(SparkEmbedError, match="ignores If-None-Match"):
         spark_embed.count(corpus, s3, spark=spark)
+
+
+def test_many_files_are_removed_in_a_few_requests(s3, proxy):
+    doomed = [f"{s3}/[a]/{number}" for number in range(30)]
+    for url in [*doomed, f"{s3}/[a]/folder/deep/file", f"{s3}/[a]/folder2", f"{s3}/a/0"]:
+        files.write(url, b"abc")
+    proxy.requests.clear()
+    files.remove_all([*doomed, f"{s3}/[a]/folder"])
+    assert len(proxy.requests) == 3
+    files.remove_all([f"{s3}/absent"])
+    assert files.sizes(s3) == {"[a]/folder2": 3, "a/0": 3}
+    assert files.sizes(f"{s3}/absent") == files.sizes(f"{s3}/a/0") == {}
+
+
+def test_a_key_that_a_bulk_delete_keeps_is_an_error(s3, proxy):
+    files.write(f"{s3}/folder/private", b"text")
+    proxy.once("POST", b"<DeleteResult><Error><Key>private</Key><Code>AccessDenied</Code></Error></DeleteResult>")
+    with pytest.raises(SparkEmbedError, match=r"did not delete s3://bucket/private \(AccessDenied\)"):
+        files.remove(f"{s3}/folder")
+
+
+def test_the_requester_pays_for_every_request(s3, proxy):
+    files.client_settings["s3"] = {"fs.s3a.requester.pays.enabled": "true"}
+    files.write(f"{s3}/a", b"text")
+    files.write(f"{s3}/b", b"text", exclusive=True)
+    assert files.read(f"{s3}/a") == b"text"
+    files.remove(s3)
+    paid = {(method, headers["x-amz-request-payer"]) for method, _, headers in proxy.requests}
+    assert paid == {(method, "requester") for method in ("PUT", "GET", "POST")}
 
 
 def test_one_part_is_read_without_its_neighbours(s3, proxy):

@@ -1,6 +1,7 @@
 """The translation of fs.s3a.* settings. Nothing here opens a connection."""
 
 import re
+from types import SimpleNamespace
 
 import pytest
 
@@ -36,6 +37,28 @@ def test_providers_are_tried_in_order():
     assert options({PROVIDER: chain})["credential_sources"] == ["container-role", "iam-role"]
     assert options(KEYS | {PROVIDER: chain, "session.token": "dummy-token"})["token"] == "dummy-token"
     assert options(KEYS | {PROVIDER: "a.AnonymousAWSCredentialsProvider"})["anon"]
+
+
+def test_temporary_credentials_may_come_from_the_variables_as_in_spark():
+    keys = {"AWS_ACCESS_KEY_ID": "dummy-key", "AWS_SECRET_ACCESS_KEY": "dummy-secret"}
+    given = {PROVIDER: "a.TemporaryAWSCredentialsProvider,a.IAMInstanceCredentialsProvider"}
+    assert options(given, **keys, AWS_SESSION_TOKEN="dummy-token")["token"] == "dummy-token"
+    assert "key" not in options(given, **keys)
+
+
+def test_the_configuration_that_yarn_ships_adds_no_defaults(spark, tmp_path):
+    """YARN's client writes all of Hadoop's settings to one file, which the driver then loads."""
+    jvm, shipped = spark.sparkContext._jvm, tmp_path / "__spark_hadoop_conf__.xml"
+    submitted, loaded = (jvm.org.apache.hadoop.conf.Configuration() for _ in range(2))
+    submitted.set("fs.s3a.endpoint", "s3.amazonaws.com", "Set by Spark to default values")
+    submitted.set("fs.s3a.endpoint.region", "eu-west-3", "core-site.xml")
+    stream = jvm.java.io.FileOutputStream(str(shipped))
+    submitted.writeXml(stream)
+    stream.close()
+    assert "fs.s3a.path.style.access" in shipped.read_text()
+    loaded.addResource(jvm.org.apache.hadoop.fs.Path(str(shipped)))
+    context = SimpleNamespace(_jsc=SimpleNamespace(hadoopConfiguration=lambda: loaded))
+    assert settings_in({}, context) == {"fs.s3a.endpoint.region": "eu-west-3"}
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,6 @@ from typing import Any
 
 from aiobotocore.session import AioSession
 from botocore import exceptions
-from fsspec.asyn import sync_wrapper
 from s3fs import S3FileSystem
 
 from spark_embed.base.errors import SparkEmbedError
@@ -39,44 +38,44 @@ class Bucket(S3FileSystem):
             resolver.providers = [
                 each for name in credential_sources for each in resolver.providers if name == each.METHOD
             ]
+        session.register("before-parameter-build.s3", _note_place)
+        if options.get("requester_pays"):
+            session.register("before-parameter-build.s3", _pay)
+        session.register("after-call.s3", self._explain_answer)
+        session.register("after-call-error.s3", self._explain_failure)
         # A cached listing would hide another run's manifest. Tasks are parallel already, so a read is one request.
         super().__init__(session=session, use_listings_cache=False, max_concurrency=1, **options)
 
-    async def _call_s3(self, method: str, *arguments: Any, **request: Any) -> Any:
-        try:
-            return await super()._call_s3(method, *arguments, **request)
-        except (OSError, exceptions.BotoCoreError) as error:
-            if clearer := self._explained(error, request):
-                # The server's own words may quote the access key.
-                raise clearer from None
-            raise
+    @property
+    def _server(self) -> str:
+        return self.endpoint_url or "Amazon S3"
 
-    call_s3 = sync_wrapper(_call_s3)  # s3fs binds this name to its own method
-
-    def _explained(self, error: Exception, request: Mapping[str, Any]) -> StorageError | None:
-        bucket, server = f"s3://{request.get('Bucket')}", self.endpoint_url or "Amazon S3"
-        url = f"{bucket}/{request.get('Key', request.get('Prefix', ''))}"
-        status, code = _answer(error)
-        if isinstance(error, exceptions.NoCredentialsError):
-            return AccessError(f"there are no credentials for {bucket}; set {_KEYS}")
-        if isinstance(error, exceptions.ConnectionError | exceptions.HTTPClientError):
-            return StorageError(
-                f"cannot reach {server} for {bucket} ({type(error).__name__}); "
-                "check AWS_ENDPOINT_URL or fs.s3a.endpoint, and the network"
-            )
+    def _explain_answer(self, http_response: Any, parsed: Any, context: Mapping[str, Any], **_: Any) -> None:
+        """Never quotes the server's own words, which may hold the access key."""
+        server, status, code = self._server, http_response.status_code, parsed.get("Error", {}).get("Code", "")
+        bucket, key = context["place"]
         if code == "NoSuchBucket":
-            return StorageError(f"{server} has no bucket {bucket}; create it, or check its name and the endpoint")
+            raise StorageError(f"{server} has no bucket {bucket}; create it, or check its name and the endpoint")
         if status in (401, 403):
-            return AccessError(f"{server} denies access to {url} ({code}); check the permissions, and {_KEYS}")
-        if status in (404, 409, 412, 416):  # answers that callers expect
-            return None
-        if status:
+            raise AccessError(f"{server} denies access to {bucket}/{key} ({code}); check the permissions, and {_KEYS}")
+        # Callers expect these answers, and s3fs waits out a SlowDown.
+        if status >= 300 and status not in (404, 409, 412, 416) and code != "SlowDown":
             remedy = "run again to resume" if status >= 500 else "check the region, the endpoint and the credentials"
-            return StorageError(f"{server} answers {status} ({code}) for {url}; {remedy}")
-        return StorageError(f"cannot use {url}: {' '.join(str(error).split())}")
+            raise StorageError(f"{server} answers {status} ({code}) for {bucket}/{key}; {remedy}")
 
-    def create(self, path: str, content: bytes) -> None:
-        """Writes an object, or raises FileExistsError."""
+    def _explain_failure(self, exception: Exception, context: Mapping[str, Any], **_: Any) -> None:
+        bucket, key = context["place"]
+        if isinstance(exception, exceptions.NoCredentialsError):
+            raise AccessError(f"there are no credentials for {bucket}; set {_KEYS}") from None
+        if isinstance(exception, exceptions.ConnectionError | exceptions.HTTPClientError):
+            raise StorageError(
+                f"cannot reach {self._server} for {bucket} ({type(exception).__name__}); "
+                "check AWS_ENDPOINT_URL or fs.s3a.endpoint, and the network"
+            ) from None
+        if isinstance(exception, exceptions.BotoCoreError):
+            raise StorageError(f"cannot use {bucket}/{key}: {' '.join(str(exception).split())}") from None
+
+    def create_if_absent(self, path: str, content: bytes) -> None:
         bucket, key, _ = self.split_path(path)
         place, mark = {"Bucket": bucket, "Key": key}, uuid.uuid4().hex
         for attempt in range(ATTEMPTS):
@@ -84,7 +83,7 @@ class Bucket(S3FileSystem):
                 self.call_s3("put_object", **place, Body=content, IfNoneMatch="*", Metadata={"writer": mark})
                 return
             except OSError as error:
-                status = _answer(error)[0]
+                status = _status(error)
                 if status not in (409, 412):
                     raise
             if status == 412:
@@ -95,17 +94,33 @@ class Bucket(S3FileSystem):
             time.sleep(0.1 * 2**attempt)  # 409: another write to this key is under way
         raise StorageError(f"other writes to s3://{path} keep getting in the way; run again")
 
-    async def _rm(self, path: str, recursive: bool = False, **_: Any) -> None:
-        """Unlike s3fs, takes `*` and `[` in a path literally."""
-        keys = await self._find(path) if recursive else [path]
-        for start in range(0, len(keys), KEYS_PER_DELETE):
-            await self._bulk_delete(keys[start : start + KEYS_PER_DELETE])
+    def remove_keys(self, paths: Sequence[str]) -> None:
+        """Deletes objects of one bucket. Unlike s3fs's `rm`, it fails if any of them stays."""
+        for start in range(0, len(paths), KEYS_PER_DELETE):
+            bucket = paths[start].partition("/")[0]
+            keys = [{"Key": path.partition("/")[2]} for path in paths[start : start + KEYS_PER_DELETE]]
+            answer = self.call_s3("delete_objects", Bucket=bucket, Delete={"Objects": keys, "Quiet": True})
+            if kept := [error for error in answer.get("Errors", ()) if error.get("Code") != "NoSuchKey"]:
+                raise StorageError(
+                    f"{self._server} did not delete s3://{bucket}/{kept[0].get('Key')} ({kept[0].get('Code')}); "
+                    "allow s3:DeleteObject there or lift the object's lock, and run again"
+                )
 
 
-def _answer(error: Exception) -> tuple[int, str]:
-    """The HTTP status and S3's error code behind an error of s3fs; 0 if the server did not answer."""
+def _note_place(params: Mapping[str, Any], context: dict[str, Any], **_: Any) -> None:
+    context["place"] = f"s3://{params.get('Bucket')}", params.get("Key", params.get("Prefix", ""))
+
+
+def _pay(params: dict[str, Any], model: Any, **_: Any) -> None:
+    """Older versions of s3fs leave this off PUT and DELETE."""
+    if "RequestPayer" in model.input_shape.members:
+        params["RequestPayer"] = "requester"
+
+
+def _status(error: Exception) -> int:
+    """The HTTP status behind an error of s3fs; 0 if the server did not answer."""
     response = getattr(error.__cause__, "response", None) or {}
-    return response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0), response.get("Error", {}).get("Code", "")
+    return response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
 
 
 def client(settings: Mapping[str, str], bucket: str) -> Bucket:

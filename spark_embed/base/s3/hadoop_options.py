@@ -61,7 +61,8 @@ def settings_in(conf: Mapping[str, str], context: Any = None) -> dict[str, str]:
         for name in [KEY_STORE, *(PREFIX + rest for rest in hadoop.getPropsWithPrefix(PREFIX))]:
             sources = list(hadoop.getPropertySources(name) or [])
             # Spark copies AWS_* variables in, and 3.5 adds Amazon's endpoint; neither is the user's word.
-            if sources and name not in conf and not sources[-1].startswith(("core-default.xml", "Set by Spark")):
+            # The first source is the origin: YARN ships all settings again in a file, defaults included.
+            if sources and name not in conf and not sources[0].startswith(("core-default.xml", "Set by Spark")):
                 settings[name] = hadoop.get(name)
     return {name: value for name, value in settings.items() if name.startswith((PREFIX, KEY_STORE))}
 
@@ -162,7 +163,10 @@ def _credentials(given: _BucketSettings, variables: Mapping[str, str]) -> dict[s
     for provider in providers:
         keys: Mapping[str, str | None] = {}
         if provider.startswith(("Simple", "Temporary")):
-            keys = in_settings
+            # Spark copies the variables into the settings.
+            keys = in_settings if in_settings["key"] or sources else in_variables
+            if provider.startswith("Temporary") and not keys["token"]:
+                continue
         elif provider.startswith(("EnvironmentVariable", "Default")):
             keys = in_variables
         elif found := [each for start, each in _SOURCES.items() if provider.startswith(start)]:
