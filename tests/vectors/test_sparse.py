@@ -101,3 +101,42 @@ def test_documents(make_store, command):
     assert "all zero" in command("documents", store.root, "water", fails=True)
     assert "no word" in command("documents", store.root, "unheard", fails=True)
     assert sources[0] in command("documents", store.root, "--like", "9" * 19, fails=True)
+
+
+def test_a_word_finds_the_documents_that_hold_it_in_a_phrase(make_store, command):
+    texts = ["mach_number flow flow", "mach mach_number wing", "number flow", "wing shock_wave", "flow wing"]
+    words = ["flow", "wing", "mach_number", "mach", "number", "shock_wave"]
+    counts = np.array([[text.split().count(word) for word in words] for text in texts])
+    rows, columns = np.nonzero(counts)
+    ones = np.ones(len(words), int)
+    tables = {
+        "vocabulary": (schemas.VOCABULARY, [range(6), words, ones, ones, ones]),
+        "phrases": (schemas.PHRASES, [["mach", "shock", "flow"], ["number", "wave", "wing"], ones[:3], ones[:3]]),
+        "documents": (schemas.DOCUMENTS, [-np.arange(5), texts, counts.sum(axis=1)]),
+        "tfidf": (schemas.TFIDF, [-rows, columns, counts[rows, columns], counts[rows, columns]]),
+    }
+    store = make_store(tables=tables, part_rows=3, phrases=True)
+
+    def weights(text):
+        def terms(text):
+            return [term for token in text.split() for term in {token, *token.split("_")}]
+
+        idf = {term: np.log10(5 / sum(term in terms(one) for one in texts)) for term in terms(" ".join(texts))}
+        vector = np.array([np.log10(terms(text).count(term) + 1) * idf[term] for term in idf])
+        return vector / np.linalg.norm(vector)
+
+    def expected(tokens):
+        cosines = {text: weights(text) @ weights(tokens) for text in texts if text != tokens}
+        return pytest.approx({text: cosine for text, cosine in cosines.items() if cosine})
+
+    assert {row["source"] for row in command("documents", store.root, "mach", "--json")} == set(texts[:2])
+    documents = Documents(store)
+    # `shock` is no word of the vocabulary, and `flow_wing` is in no document.
+    for text, tokens in {
+        "mach": "mach",
+        "Mach number": "mach_number",
+        "shock": "shock",
+        "flow wing": "flow_wing",
+    }.items():
+        assert dict(match[1:] for match in documents.near_text(text)) == expected(tokens)
+    assert dict(match[1:] for match in documents.near_document(texts[1])) == expected(texts[1])
