@@ -1,13 +1,15 @@
 """Names, paths and schemas as Spark SQL takes them, and DataFrames as input."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
 
 from spark_embed.base.errors import SparkEmbedError
 from spark_embed.base.settings import Settings
-from spark_embed.text.formats.columns import choose_columns, records_of_batch
+from spark_embed.text.formats.columns import SAMPLE_ROWS, choose_columns, leaves, records_of_batch
 from spark_embed.text.records import Records
 
 TABLE_PREFIX = "table:"
@@ -22,8 +24,27 @@ def catalog_table(session: Any, source: str) -> Any:
 
 def text_and_id(frame: Any, settings: Settings, name: str) -> Any:
     """The two columns as `text` and, if there is one, `id`: mapInArrow takes a dot in a column's name for a path."""
-    text, own_id = choose_columns(arrow_schema(frame), settings, name)
-    return frame.selectExpr(f"{quoted(text)} AS text", *([f"{quoted(own_id)} AS id"] if own_id else []))
+    text, own_id = choose_columns(arrow_schema(frame), settings, name, partial(first_values, frame))
+    chosen = [frame[column_sql(frame, text)].alias("text", metadata={"column": text})]
+    return frame.select(chosen + ([frame[column_sql(frame, own_id)].alias("id")] if own_id else []))
+
+
+def text_column_of(chosen: Any) -> str:
+    """The column that `text_and_id` took the text from."""
+    return chosen.schema["text"].metadata["column"]
+
+
+def column_sql(frame: Any, name: str) -> str:
+    """A name that `choose_columns` gave, as Spark takes it."""
+    return ".".join(map(quoted, leaves(arrow_schema(frame))[name].path))
+
+
+def first_values(frame: Any, name: str) -> list[str]:
+    """The start of a string column's first values. A stream has none yet."""
+    if frame.isStreaming:
+        return []
+    starts = frame.selectExpr(f"left({column_sql(frame, name)}, 1000)").take(SAMPLE_ROWS)
+    return [value for (value,) in starts if value is not None]
 
 
 def this_partition(name: str) -> tuple[int, str]:
@@ -38,16 +59,32 @@ def partition_records(batches: Iterable[pa.RecordBatch], url: str, settings: Set
     """Of a partition of `text_and_id`."""
     place = 1
     for batch in batches:
-        yield records_of_batch(batch, "text", "id" if "id" in batch.schema.names else None, place, url, settings)
+        records = records_of_batch(batch, "text", "id" if "id" in batch.schema.names else None, place, url, settings)
+        yield replace(records, column=None)  # `text` is only an alias
         place += len(batch)
 
 
 def arrow_schema(frame: Any) -> pa.Schema:
     """A DataFrame's columns, as far as choosing its text needs them."""
-    kinds = {"string": pa.string(), "binary": pa.binary(), "array<string>": pa.list_(pa.string())}
-    return pa.schema(
-        [(name, kinds.get(kind, pa.struct([]) if "<" in kind else pa.int64())) for name, kind in frame.dtypes]
-    )
+    return pa.schema([(field.name, _arrow_type(field.dataType)) for field in frame.schema])
+
+
+def _arrow_type(kind: Any) -> pa.DataType:
+    """PySpark's own conversion fails on some types, though their columns are not wanted."""
+    match kind.typeName():
+        case "string" | "char" | "varchar":
+            return pa.string()
+        case "binary":
+            return pa.binary()
+        case "byte" | "short" | "integer" | "long":
+            return pa.int64()
+        case "array":
+            return pa.list_(_arrow_type(kind.elementType))
+        case "map":
+            return pa.map_(pa.int64(), _arrow_type(kind.valueType))
+        case "struct":
+            return pa.struct([(field.name, _arrow_type(field.dataType)) for field in kind])
+    return pa.struct([]) if "<" in kind.simpleString() else pa.float64()
 
 
 def quoted(column: str) -> str:

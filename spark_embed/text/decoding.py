@@ -1,20 +1,15 @@
-"""Turns a file's bytes into UTF-8 with LF line ends, whatever it was saved as."""
+"""Turns a file's bytes into UTF-8 with LF line ends."""
 
 import codecs
 import itertools
+import json
 from collections.abc import Iterable, Iterator
 
 from spark_embed.base import files
 from spark_embed.base.errors import SparkEmbedError
 
-# UTF-32's little-endian mark begins with UTF-16's, so it comes first.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32-le",
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-    codecs.BOM_UTF8: "utf-8",
-}
+# The codecs that read a byte-order mark, and what their names mean for a file that has none.
+_EXPECTING_MARK = {"utf-8-sig": "utf-8", "utf-16": "utf-16-le", "utf-32": "utf-32-le"}
 
 # Bytes that do not decode become a lone surrogate. That is invalid in UTF-8 too, so one later check finds their line.
 _KEEP_INVALID = "spark_embed.keep_invalid"
@@ -45,30 +40,46 @@ def codec_name(encoding: str | None) -> str:
     except (LookupError, ValueError):
         raise SparkEmbedError(f"--encoding cannot be {encoding!r}; try utf-8, utf-16-le, cp1252 or gb18030") from None
     name = codecs.lookup(encoding or "utf-8").name
-    # These three expect a byte-order mark, which is dealt with before they are asked.
-    return {"utf-8-sig": "utf-8", "utf-16": "utf-16-le", "utf-32": "utf-32-le"}.get(name, name)
+    return _EXPECTING_MARK.get(name, name)
+
+
+def marked_codec(first_bytes: bytes) -> str | None:
+    """The codec that a byte-order mark names. Decoding with it drops the mark."""
+    codec = json.detect_encoding(first_bytes)
+    return codec if codec in _EXPECTING_MARK else None
 
 
 def utf8_blocks(blocks: Iterable[bytes], encoding: str | None) -> Iterator[bytes]:
     """The blocks as UTF-8 with LF line ends. A byte-order mark beats `encoding`; invalid bytes stay invalid."""
-    codec = codec_name(encoding)
     blocks = iter(blocks)
-    first = next(blocks, b"")
-    for mark, marked in _MARKS.items():
-        if first.startswith(mark):
-            first, codec = first[len(mark) :], marked
-            break
-    blocks = itertools.chain([first], blocks)
+    codec = marked_codec(first := next(blocks, b"")) or codec_name(encoding)
+    blocks = itertools.chain([first.removeprefix(codecs.BOM_UTF8)], blocks)
+    if not codec.startswith("utf-8"):
+        blocks = (text.encode("utf-8", "surrogatepass") for text in codecs.iterdecode(blocks, codec, _KEEP_INVALID))
     after_return = False
-    for block in blocks if codec == "utf-8" else _transcoded(blocks, codec):
-        if not block:
-            continue
+    for block in filter(None, blocks):
         if after_return:
             block = block.removeprefix(b"\n")
         after_return = block.endswith(b"\r")
         yield block.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in block else block
 
 
-def _transcoded(blocks: Iterator[bytes], codec: str) -> Iterator[bytes]:
-    for text in codecs.iterdecode(blocks, codec, _KEEP_INVALID):
-        yield text.encode("utf-8", "surrogatepass")
+def unless_utf8(blocks: Iterable[bytes], url: str, codec: str) -> Iterator[bytes]:
+    """The blocks of a file that is said to be in `codec`. Refuses it at the end if it has proved to be UTF-8."""
+    blocks, decoder = iter(blocks), codecs.getincrementaldecoder("utf-8")()
+    is_garbled = "a".encode(codec) != b"a"
+    for block in blocks:
+        yield block
+        try:
+            is_garbled |= not decoder.decode(block).isascii()
+            if b"\0" not in block:  # as UTF-16 has
+                continue
+        except UnicodeDecodeError:
+            pass
+        yield from blocks
+        return
+    if is_garbled and not decoder.getstate()[0]:
+        raise SparkEmbedError(
+            f"{url} is UTF-8, and --encoding {codec} would garble it; "
+            f"pass --encoding utf-8, and convert any other files with `iconv -f {codec} -t utf-8`"
+        )

@@ -30,6 +30,7 @@ class _Folded:
     """Consecutive records of one shard, as a folded stream."""
 
     url: str
+    piece: int
     stream: np.ndarray
     places: np.ndarray
     names: pa.Array
@@ -48,7 +49,7 @@ class Encoder:
         self._pending: list[_Folded] = []
         self._pending_bytes = 0
         self._is_ready_made = False
-        self._documents: Counter[str] = Counter()
+        self._documents: Counter[tuple[str, int]] = Counter()
         self._digest = xxhash.xxh3_64()
         self._text_table = _byte_table(tokenizer.separators or b"", b"\r\n", not tokenizer.settings.keep_case)
         self._token_table = _byte_table(b"", b"", False)
@@ -62,13 +63,13 @@ class Encoder:
         stream = self._fold(records, url)
         self._digest.update(stream.data)
         names = pa.nulls(len(records.places), pa.large_string()) if records.ids is None else records.ids
-        self._pending.append(_Folded(url, stream, records.places, names))
+        self._pending.append(_Folded(url, records.piece, stream, records.places, names))
         self._pending_bytes += len(stream)
         if self._pending_bytes >= self._segment_bytes:
             yield from self._flush_whole_documents()
 
     def end_shard(self) -> int:
-        """Returns a digest of the shard's text."""
+        """Returns a digest of the text of the shard, or of its piece."""
         if self._pending:
             self._pending[-1].stream[-1] = _FULL_STOP
         digest, self._digest = self._digest.intdigest(), xxhash.xxh3_64()
@@ -125,7 +126,9 @@ class Encoder:
         self._pending[-1] = replace(last, stream=last.stream[:cut])
         yield from self.flush()
         if cut < len(last.stream):
-            self._pending = [_Folded(last.url, last.stream[cut:], last.places[done:], last.names[done:])]
+            self._pending = [
+                replace(last, stream=last.stream[cut:], places=last.places[done:], names=last.names[done:])
+            ]
 
     def _encode(self, pending: list[_Folded]) -> Segment:
         urls = list(dict.fromkeys(folded.url for folded in pending))
@@ -141,19 +144,21 @@ class Encoder:
             lexicon.words,
             ids,
             utf8_strings([url.encode() for url in urls]),
-            self._doc_ids(urls, np.bincount(doc_shards, minlength=len(urls))),
+            self._doc_ids(pending, first_records),
             doc_shards,
             places[first_records],
             take(pa.concat_arrays([folded.names for folded in pending]), first_records),
         )
 
-    def _doc_ids(self, urls: list[str], sizes: np.ndarray) -> np.ndarray:
-        """A shard's documents count up from a hash of its URL, so that other shards cannot shift them."""
+    def _doc_ids(self, pending: list[_Folded], first_records: np.ndarray) -> np.ndarray:
+        """A piece's documents count up from its number and a hash of its URL, so that no other can shift them."""
+        ends = np.searchsorted(first_records, np.cumsum([len(folded.places) for folded in pending]))
         ranges = []
-        for url, size in zip(urls, sizes.tolist(), strict=True):
-            first = (xxhash.xxh3_64_intdigest(url.encode()) >> 2) + self._documents[url]
+        for folded, size in zip(pending, np.diff(ends, prepend=0).tolist(), strict=True):
+            first = (xxhash.xxh3_64_intdigest(folded.url.encode()) >> 2) + (folded.piece << 32)
+            first += self._documents[folded.url, folded.piece]
             ranges.append(np.arange(first, first + size))
-            self._documents[url] += size
+            self._documents[folded.url, folded.piece] += size
         return np.concatenate(ranges)
 
 

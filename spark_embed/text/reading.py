@@ -5,13 +5,16 @@ from collections.abc import Iterator
 from spark_embed.base.settings import Settings
 from spark_embed.text.formats import format_of
 from spark_embed.text.formats.source import opened
-from spark_embed.text.records import Records, Shard
+from spark_embed.text.records import Piece, Records, Shard
 
 
-def read_records(shard: Shard, settings: Settings) -> Iterator[Records]:
-    """A shard's records, a few megabytes at a time. A batch may hold nothing but skipped records."""
-    with opened(shard.url, settings) as source:
+def read_records(shard: Shard | Piece, settings: Settings) -> Iterator[Records]:
+    """A shard's or a piece's records, a few megabytes at a time. A batch may hold nothing but skipped records."""
+    piece = shard if isinstance(shard, Piece) else Piece(shard)
+    with opened(piece.url, settings) as source:
+        source.span, source.first_place = piece.span, piece.first_place
         if source.first_bytes:
             for records in format_of(source).read(source):
+                records.piece = piece.number
                 if len(records.places) or records.skipped:
                     yield records

@@ -15,6 +15,25 @@ class Shard(msgspec.Struct, frozen=True):
     stamp: str  # changes when the content may have: a local file's times, or the ETag
 
 
+@dataclass(frozen=True)
+class Piece:
+    """A shard, or a part of it that holds whole documents."""
+
+    shard: Shard
+    number: int = 0
+    span: range | None = None  # bytes, or Parquet's row groups; None for all
+    first_place: int = 1
+    fraction: float = 1  # of the shard
+
+    @property
+    def url(self) -> str:
+        return self.shard.url
+
+    @property
+    def size(self) -> int:
+        return round(self.shard.size * self.fraction)
+
+
 @dataclass
 class Records:
     """Consecutive records of one shard."""
@@ -31,6 +50,8 @@ class Records:
     skipped: list[tuple[int, str]] = field(default_factory=list)
     # The column that the text came from, in a format that has columns.
     column: str | None = None
+    # The number of the shard's piece that they come from.
+    piece: int = 0
 
     @property
     def are_tokens(self) -> bool:

@@ -49,7 +49,7 @@ def _hashes(text: np.ndarray, offsets: np.ndarray, shortest: int, longest: int) 
         growing ^= first_bytes[step:]
         growing *= FNV_PRIME
         longer = wide[wide >= step]
-        for byte in range(1, 4):
+        for byte in range(1, widths.max()):
             longer = longer[widths[longer] > byte]
             state[longer - step] = (state[longer - step] ^ signed[starts[longer] + byte]) * FNV_PRIME
         if step + 1 >= shortest:

@@ -165,7 +165,8 @@ def jsonl_around(line):
         ("a.jsonl", jsonl_around(b'{"text": 7}'), "line 3: the text is neither"),
         ("a.jsonl", jsonl_around(b'{"text": "\\ud83d"}'), "line 3: .*surrogate"),
         ("a.jsonl", jsonl_around(b'{"x": ' + b"[" * 50_000), "line 3: not valid JSON"),
-        ("a.json", b'["a", null, {"text": oops}, "b"]', "record 3: not valid JSON"),
+        ("a.json", b'["a", null, 7, "b"]', "record 3: the text is neither"),
+        ("a.json", b'["a", null, "\xff", "b"]', "record 3: .*--encoding"),
         ("a.csv", b"id,text\n1,a\n2,x,y\n3,b", "line 3: expected 2 fields, found 3"),
         ("a.csv", b"id,text\n1,a\n2\n3,b", "line 3: expected 2 fields, found 1"),
         ("a.csv", b'id,text\n1,a\n2,"x"y\n3,b', "line 3: quotes"),
@@ -195,6 +196,12 @@ def test_a_cut_archive_always_stops(read, suffix):
 def test_a_cut_file_always_stops(read, name):
     with pytest.raises(SparkEmbedError, match="cut short"):
         read(name, SAMPLES[name][:-1], skip_bad_records=True)
+
+
+@pytest.mark.parametrize("rest", ['"b"]', '"b", ' * 50 + '"b"]'])
+def test_an_array_that_is_not_json_always_stops(read, rest):
+    with pytest.raises(SparkEmbedError, match=r"record 3: .*not valid"):
+        read("a.json", '["a", null, {"text": oops}, ' + rest, skip_bad_records=True)
 
 
 @pytest.mark.parametrize("name", ["blob", "a.txt", "a.jsonl", "a.csv"])
@@ -248,8 +255,8 @@ def test_json_as_it_is_really_written(read):
 
 
 def test_a_first_record_without_text_does_not_choose_the_column(read):
-    result = read("a.jsonl", '{"title": "t"}\n{"title": "t", "text": "a"}', skip_bad_records=True)
-    assert (result.texts, result.skipped) == (["a"], [1])
+    result = read("a.jsonl", '{"title": "t"}\n{"title": "t", "text": "a"}')
+    assert (result.texts, result.skipped) == (["", "a"], [])
 
 
 def test_ready_made_tokens(read):

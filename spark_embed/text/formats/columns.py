@@ -1,6 +1,8 @@
 """Which column holds the text, and how a batch of a table becomes records."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -17,33 +19,74 @@ TEXT_NAMES = ("text", "content", "contents", "raw_content", "body", "document", 
 
 _STRINGS = (pa.string(), pa.large_string(), pa.string_view())
 _BYTES = (pa.binary(), pa.large_binary(), pa.binary_view())
+_LETTER = re.compile(r"[^\W\d_]")
+# A number, a date, an address or an id, but not a row of item numbers.
+_CODE = re.compile(r"^(?!\d+( \d+)+$).*?(\d|://|@)")
+
+SAMPLE_ROWS = 100
+Sample = Callable[[str], Sequence[str]]  # the first values of a column of strings
+
+
+class Leaf(NamedTuple):
+    path: tuple[str, ...]
+    kind: pa.DataType
 
 
 def plain_name(name: str) -> str:
     return name.strip().casefold()
 
 
-def choose_columns(schema: pa.Schema, settings: Settings, where: str) -> tuple[str, str | None]:
+def leaves(fields: Iterable[pa.Field], above: tuple[str, ...] = ()) -> dict[str, Leaf]:
+    """The columns by name, where `doc.text` is a field within `doc`."""
+    found: dict[str, Leaf] = {}
+    for field in fields:
+        path = (*above, field.name)
+        if pa.types.is_struct(field.type) and field.type.num_fields:
+            found |= {name: leaf for name, leaf in leaves(field.type, path).items() if name not in found}
+        else:
+            found[".".join(path)] = Leaf(path, field.type)
+    return found
+
+
+def choose_columns(
+    schema: pa.Schema, settings: Settings, where: str, sample: Sample = lambda name: ()
+) -> tuple[str, str | None]:
     """The names, as the schema spells them, of the text column and of the id column if there is one."""
-    id_column = _named(schema, settings.id_column or "id", where)
+    columns = leaves(schema)
+    listed = _listed(list(columns))
+    names = [*schema.names, *(name for name in columns if name not in schema.names)]  # with any repeats
+    id_column = _named(names, settings.id_column or "id", where)
     if settings.id_column and id_column is None:
-        raise SparkEmbedError(f"{where} has no column {settings.id_column!r} for --id-column; {_listed(schema.names)}")
-    if id_column is not None and pa.types.is_nested(schema.field(id_column).type):
+        raise SparkEmbedError(f"{where} has no column {settings.id_column!r} for --id-column; {listed}")
+    if id_column is not None and (id_column not in columns or pa.types.is_nested(columns[id_column].kind)):
         if settings.id_column:
             raise SparkEmbedError(f"{where}: the column {id_column!r} is nested; name another with --id-column")
         id_column = None
     if not settings.text_column:
-        return _obvious_text(schema, id_column, where), id_column
-    text_column = _named(schema, settings.text_column, where)
+        guess = _obvious_text({name: leaf for name, leaf in columns.items() if name != id_column}, sample)
+        if guess is None or names.count(guess) > 1:
+            raise SparkEmbedError(f"{where} has no obvious text column; name it with --text-column; {listed}")
+        return guess, id_column
+    text_column = _named(names, settings.text_column, where)
     if text_column is None:
-        wanted = settings.text_column
-        raise SparkEmbedError(f"{where} has no column {wanted!r} for --text-column; {_listed(schema.names)}")
-    if not _may_be_text(kind := schema.field(text_column).type):
+        raise SparkEmbedError(f"{where} has no column {settings.text_column!r} for --text-column; {listed}")
+    kind = columns[text_column].kind if text_column in columns else "fields"
+    if text_column not in columns or not (_may_be_text(kind) or _is_integer_list(kind)):
         raise SparkEmbedError(
             f"{where}: the column {text_column!r} holds {kind}, not text or a list of tokens; "
-            f"name another with --text-column; {_listed(schema.names)}"
+            f"name another with --text-column; {listed}"
         )
     return text_column, id_column
+
+
+def is_prose(value: str) -> bool:
+    """Whether a string may be running text. Many scripts put no space between words."""
+    return bool(_LETTER.search(value)) and (len(value.split(maxsplit=1)) > 1 or not value.isascii())
+
+
+def sample_of(batch: pa.RecordBatch, name: str) -> list[str]:
+    values = _column(batch, name).drop_null()[:SAMPLE_ROWS].cast(pa.large_binary())
+    return [value.decode(errors="replace") for value in values.to_pylist()]
 
 
 def records_of_batch(
@@ -53,12 +96,12 @@ def records_of_batch(
     import pyarrow.compute as pc
 
     problems = source.Problems(where, settings, "row")
-    texts = _unchecked_text(batch.column(text_column))
+    texts = _unchecked_text(_column(batch, text_column))
     is_tokenized = texts.type == TOKEN_LISTS
     if texts.null_count:
         texts = pc.coalesce(texts, (token_lists([[]]) if is_tokenized else utf8_strings([b""]))[0])
     places = np.arange(first_place, first_place + len(texts), dtype=np.int64)
-    ids = None if id_column is None else _ids(batch.column(id_column))
+    ids = None if id_column is None else _ids(_column(batch, id_column))
     pieces = texts.flatten() if is_tokenized else texts
     if pieces.nbytes <= source.MAX_RECORD_BYTES and not pieces.null_count and is_valid_utf8(pieces):
         return Records(texts, places, ids, column=text_column)
@@ -78,27 +121,48 @@ def records_of_batch(
     return Records(texts.filter(kept), places[is_sound], ids, skipped=problems.take(), column=text_column)
 
 
-def _obvious_text(schema: pa.Schema, id_column: str | None, where: str) -> str:
-    others = [field for field in schema if field.name != id_column]
-    usual = [field.name for field in others if plain_name(field.name) in TEXT_NAMES and _may_be_text(field.type)]
-    for candidates in (
-        [name for name in usual if plain_name(name) == "text"],
-        usual,
-        [field.name for field in others if _item_type(field.type) in _STRINGS],
-    ):
-        if len(candidates) == 1 and schema.names.count(candidates[0]) == 1:
-            return candidates[0]
-        if candidates:
-            break
-    raise SparkEmbedError(f"{where} has no obvious text column; name it with --text-column; {_listed(schema.names)}")
+def _obvious_text(columns: dict[str, Leaf], sample: Sample) -> str | None:
+    """The column that can only be the text, going by the names, the types and the first values."""
+    top = {name: leaf.kind for name, leaf in columns.items() if len(leaf.path) == 1}
+    usual = [name for name, kind in top.items() if plain_name(name) in TEXT_NAMES and _may_be_text(kind)]
+    if exact := [name for name in usual if plain_name(name) == "text"]:
+        return exact[0] if len(exact) == 1 else None
+    candidates = usual or [name for name, kind in top.items() if _item_type(kind) in _STRINGS or _is_integer_list(kind)]
+    if len(candidates) != 1:
+        return None
+
+    def values(name: str) -> list[str]:
+        is_string = _item_type(kind := columns[name].kind) in _STRINGS and not _is_list(kind)
+        return [value for value in sample(name) if value.strip()] if is_string else []
+
+    def is_rival(name: str) -> bool:
+        path, kind = columns[name]
+        if pa.types.is_nested(kind):
+            return _holds_strings(kind) or _is_integer_list(kind)
+        return (plain_name(path[-1]) in TEXT_NAMES and _may_be_text(kind)) or any(map(is_prose, values(name)))
+
+    [guess] = candidates
+    found = values(guess)
+    has_prose = any(map(is_prose, found))
+    if usual and (has_prose or not found):
+        return guess
+    is_codes = not has_prose and 2 * sum(bool(_CODE.search(value)) for value in found) > len(found)
+    return None if is_codes or any(is_rival(name) for name in columns if name != guess) else guess
 
 
-def _named(schema: pa.Schema, wanted: str, where: str) -> str | None:
-    names = schema.names
+def _named(names: Sequence[str], wanted: str, where: str) -> str | None:
     found = [name for name in names if name == wanted] or [n for n in names if plain_name(n) == plain_name(wanted)]
     if len(found) > 1:
         raise SparkEmbedError(f"{where} has {len(found)} columns named {wanted!r}; rename all but one")
     return found[0] if found else None
+
+
+def _column(batch: pa.RecordBatch, name: str) -> pa.Array:
+    top, *inner = leaves(batch.schema)[name].path
+    column = batch.column(top)
+    for part in inner:
+        column = column.flatten()[column.type.get_field_index(part)]
+    return column
 
 
 def _listed(names: Sequence[str]) -> str:
@@ -119,8 +183,18 @@ def _may_be_text(kind: pa.DataType) -> bool:
     return _item_type(kind) in (*_STRINGS, *_BYTES, pa.null())
 
 
+def _is_integer_list(kind: pa.DataType) -> bool:
+    return _is_list(kind) and pa.types.is_integer(kind.value_type)
+
+
+def _holds_strings(kind: pa.DataType) -> bool:
+    return kind in _STRINGS or any(_holds_strings(kind.field(index).type) for index in range(kind.num_fields))
+
+
 def _unchecked_text(column: pa.Array) -> pa.Array:
     """Strings or lists of them, by way of bytes, so that a cast does not stop at invalid UTF-8 without its row."""
+    if _is_integer_list(column.type):
+        return column.cast(TOKEN_LISTS)
     if _is_list(column.type):
         return column.cast(pa.large_list(pa.large_binary())).view(TOKEN_LISTS)
     return column.cast(pa.large_binary()).view(pa.large_string())

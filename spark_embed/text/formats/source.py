@@ -13,7 +13,7 @@ from xopen import xopen
 from spark_embed.base import files
 from spark_embed.base.errors import SparkEmbedError
 from spark_embed.base.settings import Settings
-from spark_embed.text.decoding import utf8_blocks
+from spark_embed.text.decoding import codec_name, marked_codec, unless_utf8, utf8_blocks
 
 BLOCK_BYTES = 2 << 20
 MAX_RECORD_BYTES = 256 << 20
@@ -36,7 +36,7 @@ class Problems:
 
     def undecodable(self, place: int) -> None:
         reason = f"bytes that are not valid {self.settings.encoding or 'UTF-8'}"
-        self.broken(place, reason, "name the file's encoding with --encoding")
+        self.broken(place, reason, "convert the file to UTF-8, or name the encoding of all the files with --encoding")
 
     def check_size(self, place: int, size: int) -> None:
         if size > MAX_RECORD_BYTES:
@@ -59,12 +59,28 @@ class Source:
         self.url, self.settings, self.file, self.is_compressed = url, settings, file, is_compressed
         self._stream = stream
         self.first_bytes = self._read()
+        # Of the piece to read. `first_bytes` and `head` are the file's, whatever the piece.
+        self.span: range | None = None
+        self.first_place = 1
+
+    @property
+    def is_plain_utf8(self) -> bool:
+        codec = marked_codec(self.first_bytes) or codec_name(self.settings.encoding)
+        return codec.startswith("utf-8") and not self.is_compressed
+
+    @property
+    def is_all_in_head(self) -> bool:
+        return len(self.first_bytes) < BLOCK_BYTES
 
     def problems(self, unit: str = "line") -> Problems:
         return Problems(self.url, self.settings, unit)
 
     def raw_blocks(self) -> Iterator[bytes]:
-        return itertools.chain([self.first_bytes], iter(self._read, b""))
+        if self.span is None:
+            return itertools.chain([self.first_bytes], iter(self._read, b""))
+        self.file.seek(self.span.start)
+        stop = self.span.stop
+        return (self.file.read(min(BLOCK_BYTES, stop - start)) for start in self.span[::BLOCK_BYTES])
 
     @cached_property
     def head(self) -> bytes:
@@ -74,19 +90,22 @@ class Source:
         controls = len(sample) - len(sample.translate(None, _CONTROL_BYTES)) if b"\0" in sample else 0
         if controls > max(1, len(sample) // 100) or sample.startswith(b"%PDF-"):
             raise SparkEmbedError(
-                f"{self.url} is a binary file, not text; leave it out with --exclude "
-                "(or, if it is UTF-16 without a byte-order mark, pass --encoding utf-16-le)"
+                f"{self.url} is a binary file, not text; convert it to text or Parquet, or --exclude it if it holds "
+                "none (for UTF-16 without a byte-order mark, pass --encoding utf-16-le)"
             )
         return head
 
     def blocks(self) -> Iterator[bytes]:
         """UTF-8 with LF line ends, not yet checked, cut anywhere."""
         self.head  # noqa: B018 (refuses a binary file)
-        return utf8_blocks(self.raw_blocks(), self.settings.encoding)
+        blocks, codec = self.raw_blocks(), codec_name(self.settings.encoding)
+        if codec != "utf-8" and not marked_codec(self.first_bytes):
+            blocks = unless_utf8(blocks, self.url, codec)
+        return utf8_blocks(blocks, self.settings.encoding)
 
     def line_blocks(self) -> Iterator[tuple[int, bytes]]:
         """Blocks of whole lines, each line ending in LF, with the number of their first line."""
-        line, begun, problems = 1, bytearray(), self.problems()
+        line, begun, problems = self.first_place, bytearray(), self.problems()
         for block in self.blocks():
             end = block.rfind(b"\n") + 1
             problems.check_size(line, len(begun) + (block.find(b"\n") if end else len(block)))

@@ -1,0 +1,33 @@
+"""ORC: each row is a record."""
+
+from collections.abc import Iterator
+
+from spark_embed.text.formats.columnar import MAX_BATCH_ROWS, damage, seekable
+from spark_embed.text.formats.columns import choose_columns, leaves, records_of_batch, sample_of
+from spark_embed.text.formats.source import Source
+from spark_embed.text.records import Records
+
+
+def recognises(source: Source) -> bool:
+    """Text may start with these letters too, but the magic is followed by a binary header."""
+    return source.first_bytes.startswith(b"ORC") and min(source.first_bytes[:32]) < ord("\t")
+
+
+def read(source: Source) -> Iterator[Records]:
+    from pyarrow import orc
+
+    place = 1
+    with damage(source, "ORC", lambda: place), seekable(source) as file:
+        table = orc.ORCFile(file)
+        if not table.nrows:
+            return
+        top = {name: leaf.path[0] for name, leaf in leaves(table.schema).items()}
+        chosen = choose_columns(
+            table.schema, source.settings, source.url, lambda name: sample_of(table.read_stripe(0, [top[name]]), name)
+        )
+        for index in range(table.nstripes):
+            stripe = table.read_stripe(index, list({top[name] for name in chosen if name is not None}))
+            for start in range(0, len(stripe), MAX_BATCH_ROWS):
+                batch = stripe.slice(start, MAX_BATCH_ROWS)
+                yield records_of_batch(batch, *chosen, place, source.url, source.settings)
+                place += len(batch)
