@@ -45,7 +45,7 @@ def tables(bench, corpus):
         yield row("the same, starting the Python workers", run.without_start, label, seconds, run.megabytes)
     run = ours("run", [corpus], bench.store, method="svd", tables="ppmi")
     theirs = peer("scipy_svds", store=bench.store, out=bench.vectors).result
-    values = spark_embed.Store(bench.store).artifact("vectors/svd").facts["singular_values"]
+    values = spark_embed.Store(bench.store).vectors("svd").singular_values
     error = np.abs(np.array(values) / theirs["values"] - 1).max()
     check = f"{qualities(bench)}; values within {error:.2%}"
     yield row(

@@ -35,7 +35,7 @@ def tenfold(bench):
             )
             for tokens, store in sizes.items()
         )
-        words = [spark_embed.Store(store).artifact("vocabulary").facts["words"] for store in sizes.values()]
+        words = [spark_embed.Store(store).vocabulary.words for store in sizes.values()]
         yield {
             "Stage": name,
             "17M tokens s": small.step(*steps),
@@ -52,8 +52,8 @@ def counting_memory(bench):
     store = spark_embed.Store(bench.store)
     yield {
         "Job": "`count` on 174M tokens, window 10",
-        "Words": store.artifact("vocabulary").facts["words"],
-        "Cells": store.artifact("cooccurrence").facts["cells"],
+        "Words": store.vocabulary.words,
+        "Cells": store.artifact("cooccurrence").cells,
         "Largest task MB": run.largest_python,
     }
     bench.new_store()
@@ -70,10 +70,10 @@ def group_purity(store):
 
 
 def run_row(job, run, store):
-    facts = spark_embed.Store(store).artifact("vocabulary").facts
+    vocabulary = spark_embed.Store(store).vocabulary
     return {
         "Job": job,
-        "Words": facts["words"],
+        "Words": vocabulary.words,
         "Whole s": run.seconds,
         "Tokenizing s": run.step("corpus", "vocabulary"),
         "Training s": sum(

@@ -32,7 +32,7 @@ _HOMES = {
     "WordNet": "wordnet.database",
     "write_wordnet_tables": "wordnet.as_tables",
     "synonym_recall": "wordnet.recall",
-    "retrofit": "wordnet.retrofitting",
+    "retrofit": "pipeline.retrofit",
     "write_report": "report.page",
 }
 __all__ = list(_HOMES)

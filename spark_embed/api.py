@@ -3,8 +3,8 @@
 import os
 from typing import Any
 
+from spark_embed.pipeline.config import with_config
 from spark_embed.pipeline.record import RunRecord
-from spark_embed.pipeline.request import with_config
 from spark_embed.pipeline.update import update_store
 
 Location = str | os.PathLike[str]

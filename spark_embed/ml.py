@@ -22,11 +22,16 @@ from spark_embed.api import run
 from spark_embed.base import files
 from spark_embed.base.arrow import to_arrow, to_numpy
 from spark_embed.base.errors import SparkEmbedError
+from spark_embed.base.settings import RunOptions
 from spark_embed.embedding.embedder import EmbedderSpec
 from spark_embed.embedding.frames import document_vectors, open_store, read_table, with_vectors
+from spark_embed.embedding.spare_copy import SpareCopy
 from spark_embed.engine.dataframes import quoted
-from spark_embed.engine.spark import Cluster
-from spark_embed.steps.copied import SpareCopy, copy_vectors
+from spark_embed.engine.operations import Engine
+from spark_embed.engine.spark import SparkEngine
+from spark_embed.pipeline.publisher import Plan, Publisher
+from spark_embed.steps.copied import copied_step, settings_of_copy
+from spark_embed.store.manifest import Version
 from spark_embed.store.store import Snapshot, Store
 from spark_embed.vectors.space import inverse, top
 from spark_embed.vectors.word_vectors import WordVectors
@@ -104,7 +109,7 @@ class Word2Vec(Estimator, _Params, DefaultParamsReadable, DefaultParamsWritable)
 
 
 def _temporary_store(spark: SparkSession) -> str:
-    if not Cluster(spark).is_local:
+    if not SparkEngine(spark).is_local:
         raise SparkEmbedError("on a cluster Word2Vec needs `store`: a folder or URL that every executor can write to")
     folder = tempfile.mkdtemp(prefix="spark-embed-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
@@ -185,9 +190,14 @@ def _dense_vectors(spec: EmbedderSpec, texts: pa.Array, first_row: int) -> pa.St
     return pa.StructArray.from_arrays(list(columns.values()), fields=list(columns))
 
 
-def _folder(path: str) -> str:
-    # Hadoop writes a local path as file:/a/b.
-    return files.absolute(path[len("file:") :] if path.startswith("file:") and "://" not in path else path)
+def _copy_vectors(source: Snapshot, model: str, root: str, engine: Engine) -> None:
+    """Publishes at `root` the vectors, and the words and phrases that go with them."""
+    tables = [table for table in ("phrases", "vocabulary", f"vectors/{model}") if table in source.tables]
+    models = {name: each for name, each in source.version.models.items() if name == model}
+    version = Version(settings=settings_of_copy(source), models=models, wanted=("vocabulary", f"vectors/{model}"))
+    with Publisher(root, engine) as publisher:
+        steps = {table: copied_step(source, table) for table in tables}
+        publisher.publish(lambda *_: Plan(version, steps), RunOptions(quiet=True))
 
 
 class _ModelWriter(DefaultParamsWriter):
@@ -196,13 +206,13 @@ class _ModelWriter(DefaultParamsWriter):
     instance: Word2VecModel
 
     def save(self, path: str) -> None:
-        if f"{self.instance.snapshot.root}/".startswith(f"{_folder(path)}/") and self._has_files():
+        if f"{self.instance.snapshot.root}/".startswith(f"{files.absolute(path)}/") and self._has_files():
             raise SparkEmbedError(f"the model reads its vectors from {path}; save it somewhere else")
         super().save(path)
 
     def saveImpl(self, path: str) -> None:
-        folder, cluster = _folder(path), Cluster(self.sparkSession)
-        cluster.apply_storage_settings([folder, self.instance.snapshot.root])
+        folder, engine = files.absolute(path), SparkEngine(self.sparkSession)
+        engine.apply_storage_settings([folder, self.instance.snapshot.root])
         if files.names(folder):
             raise SparkEmbedError(f"{path} exists already; use write().overwrite().save(), or another path")
         super().saveImpl(path)
@@ -210,10 +220,10 @@ class _ModelWriter(DefaultParamsWriter):
             raise SparkEmbedError(f"Spark takes {path} for another place than {folder}; give a full URL")
         model = self.instance
         if model._spare and not self._has_files():
-            model._spare.write(f"{folder}/store", cluster)
+            model._spare.write(f"{folder}/store", engine)
             model._snapshot = Store(f"{folder}/store")
         else:
-            copy_vectors(model.snapshot, model.getMethod(), f"{folder}/store", cluster)
+            _copy_vectors(model.snapshot, model.getMethod(), f"{folder}/store", engine)
 
     def _has_files(self) -> bool:
         snapshot = self.instance.snapshot
@@ -222,13 +232,13 @@ class _ModelWriter(DefaultParamsWriter):
 
 class _ModelReader(DefaultParamsReader):
     def load(self, path: str) -> Word2VecModel:
-        snapshot = open_store(self.sparkSession, f"{_folder(path)}/store")
+        snapshot = open_store(self.sparkSession, f"{files.absolute(path)}/store")
         model = super().load(path)
         # Overwriting a saved Pipeline deletes it before its stages are asked to save themselves.
-        if (cluster := Cluster(self.sparkSession)).local_slots:
-            copy_vectors(snapshot, model.getMethod(), root := _temporary_store(self.sparkSession), cluster)
+        if (engine := SparkEngine(self.sparkSession)).local_slots:
+            _copy_vectors(snapshot, model.getMethod(), root := _temporary_store(self.sparkSession), engine)
             snapshot = Store(root)
         else:
-            model._spare = SpareCopy(snapshot.root, cluster)
+            model._spare = SpareCopy(snapshot.root, engine)
         model._snapshot = snapshot
         return model

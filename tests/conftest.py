@@ -20,6 +20,14 @@ def shared():
     return folder
 
 
+@pytest.fixture
+def engine():
+    """Runs tasks in this process, with no JVM. It goes wherever the API takes `spark`."""
+    from spark_embed.engine.in_process import InProcessEngine
+
+    return InProcessEngine()
+
+
 @pytest.fixture(scope="session")
 def spark():
     """One Spark session for all tests, as a caller of the Python API would have."""

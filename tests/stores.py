@@ -19,7 +19,7 @@ def assert_whole(root):
         assert np.isfinite(WordVectors.of(store, method).matrix).all()
     if "tfidf" in tables:
         assert np.sum(tables["tfidf"]["count"].to_numpy()) == np.sum(words["count"].to_numpy())
-        assert len(tables["documents"]) == store.version.artifacts["corpus"].facts["documents"]
+        assert len(tables["documents"]) == store.corpus.documents
 
 
 def leftovers(root):

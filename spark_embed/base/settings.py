@@ -16,6 +16,10 @@ Positive = Annotated[float, Meta(gt=0)]
 NonNegative = Annotated[float, Meta(ge=0)]
 Fraction = Annotated[float, Meta(ge=0, le=1)]
 Words = tuple[str, ...]
+Value = str | int | float | bool | None
+# Any other list of words can be given as one string, with commas between them.
+NEVER_SPLIT = ("exclude", "include")
+NO_START = "none"
 
 
 def about(description: str) -> Meta:
@@ -36,7 +40,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
         Literal["record", "line", "paragraph", "file"], about("what a document is; in plain text a record is a line")
     ] = "record"
     skip_bad_records: Annotated[bool, about("skip broken records and list them in the table `skipped`")] = False
-    exclude: Annotated[Words, about("leave out shards that match this glob")] = ()
+    exclude: Annotated[Words, about("leave out shards that match this glob, from now on; may be repeated")] = ()
 
     # Words
     tokenizer: Annotated[str, about("words, whitespace, or your own as module:function")] = "words"
@@ -66,15 +70,24 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     dim: Annotated[Annotated[int, Meta(ge=1, le=2048)], about("length of a vector")] = 100
     epochs: Annotated[Count | None, about("passes over the corpus (default: 5, more on a small one; GloVe: 15)")] = None
     rate: Annotated[Positive | None, about("learning rate at the start (default: the method's)")] = None
-    negatives: Annotated[Annotated[int, Meta(ge=1, le=1000)], about("noise words per step")] = 5
+    negatives: Annotated[
+        Annotated[int, Meta(ge=1, le=1000)] | None, about("noise words per step (default: the method's)")
+    ] = None
     sample: Annotated[Fraction, about("subsampling threshold for frequent words; 0 keeps all")] = 1e-4
     seed: Annotated[Annotated[int, Meta(ge=0, lt=2**62)], about("seed of all random choices")] = 1
     output: Annotated[
         Literal["w", "w+c"] | None, about("publish word rows, or word plus context rows (default: the method's)")
     ] = None
     merge: Annotated[Literal["curvature", "mean"], about("how the workers' changes are combined")] = "curvature"
-    min_ngram: Annotated[Count, about("fastText: shortest character n-gram")] = 3
-    max_ngram: Annotated[Count, about("fastText: longest character n-gram")] = 6
+    noise_exponent: Annotated[
+        Annotated[float, Meta(ge=-1, le=2)] | None,
+        about("noise words are drawn by count to this power (default: 0.75)"),
+    ] = None
+    init_from: Annotated[
+        str | None, about("store or vector file that training starts from, or none (default: the store's import)")
+    ] = None
+    min_ngram: Annotated[Count | None, about("fastText: shortest character n-gram (default: the method's)")] = None
+    max_ngram: Annotated[Count | None, about("fastText: longest character n-gram (default: the method's)")] = None
     buckets: Annotated[Annotated[int, Meta(ge=1, lt=2**31)], about("fastText: hash buckets for n-grams")] = 2_000_000
     x_max: Annotated[Positive, about("GloVe: count from which a cell has full weight")] = 10.0
     alpha: Annotated[NonNegative, about("GloVe: exponent of the cell weight")] = 0.75
@@ -91,24 +104,47 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     max_removed: Annotated[Fraction, about("stop a run that would remove over this share of the tokens")] = 0.1
     max_quality_drop: Annotated[Fraction, about("hold back a version whose quality falls by over this share")] = 0.1
     eval_files: Annotated[Words, about("word-pair or analogy file that the quality gate scores")] = ()
+    rating_column: Annotated[
+        str | None, about("name or number of the ratings' column in word-pair files (default: found when obvious)")
+    ] = None
     keep_versions: Annotated[Count, about("keep at least this many versions")] = 3
     keep_days: Annotated[NonNegative, about("keep versions that were current within this many days")] = 7.0
     catalog: Annotated[str | None, about("database in Spark's catalog that gets views of the current version")] = None
 
     def __post_init__(self) -> None:
-        if self.min_ngram > self.max_ngram:
+        if self.min_ngram and self.max_ngram and self.min_ngram > self.max_ngram:
             raise SparkEmbedError(f"--min-ngram {self.min_ngram} is above --max-ngram {self.max_ngram}; lower it")
+
+
+class Model(msgspec.Struct, frozen=True):
+    """A method under a name, and the settings in which it differs from the store."""
+
+    method: str
+    own: dict[str, Value] = {}
+
+    def settings(self, of_store: Settings) -> Settings:
+        return overridden(of_store, self.own)
 
 
 class RunOptions(msgspec.Struct, frozen=True, kw_only=True):
     """What holds for one run only. A store remembers the methods and tables that these add or drop."""
 
-    method: Annotated[Words, about("sgns, cbow, fasttext, glove or svd (default: the store's, or sgns)")] = ()
+    method: Annotated[
+        Words, about("sgns, cbow, fasttext, glove, svd, or a model's name (default: the store's, or sgns)")
+    ] = ()
+    name: Annotated[str | None, about("the model that --method and the training options of this command are for")] = (
+        None
+    )
     tables: Annotated[Words, about("more tables: documents, tfidf, cooccurrence, ppmi, neighbours/METHOD")] = ()
-    drop: Annotated[Words, about("table or method to remove from the store")] = ()
+    drop: Annotated[Words, about("table or model to remove from the store")] = ()
     append: Annotated[bool, about("add the input to the shards that the store already has")] = False
+    rewritten: Annotated[
+        Literal["keep", "replace"] | None,
+        about("with --append, what becomes of earlier text whose files now hold other text (default: stop and ask)"),
+    ] = None
+    include: Annotated[Words, about("forget this glob of an earlier --exclude")] = ()
+    verify: Annotated[bool, about("read every file of the store, and make again what is damaged")] = False
     from_scratch: Annotated[bool, about("train anew instead of starting from the previous version")] = False
-    init_from: Annotated[str | None, about("store whose vectors a first training starts from")] = None
     force: Annotated[bool, about("publish despite the gate or a rollback")] = False
     dry_run: Annotated[bool, about("show the plan and its reasons, and change nothing")] = False
     workers: Annotated[
@@ -118,7 +154,12 @@ class RunOptions(msgspec.Struct, frozen=True, kw_only=True):
         None
     )
     master: Annotated[str | None, about("Spark master or sc:// URL (default: all cores of this machine)")] = None
-    task_memory: Annotated[Annotated[int, Meta(ge=1)], about("megabytes that a counting task may use")] = 1024
+    task_memory: Annotated[
+        Annotated[int, Meta(ge=1)], about("megabytes that a task may use for counting and sorting")
+    ] = 1024
+    worker_memory: Annotated[
+        Annotated[int, Meta(ge=1)] | None, about("megabytes of model in one worker (default: what its executor has)")
+    ] = None
     round_tokens: Annotated[Count | None, about("most tokens per worker between checkpoints (default: by model)")] = (
         None
     )
@@ -166,11 +207,21 @@ def overridden(base: Options, given: Mapping[str, Any]) -> Options:
     return type(base)(**msgspec.structs.asdict(base) | changes)
 
 
+def listed(name: str, text: str) -> list[str]:
+    """The items in one string. A comma does not cut a pattern, a file's name, or itself."""
+    items = [item.strip() for item in text.split(",") if item.strip()]
+    is_whole = name in NEVER_SPLIT or (len(items) != 1 and (not items or os.path.exists(text.removeprefix("@"))))
+    return [text] if is_whole and text.strip() else items
+
+
 def _checked(name: str, kind: Any, value: Any) -> Any:
     if kind.__origin__ == Words:
-        items = [value] if isinstance(value, str | os.PathLike) else value
-        if isinstance(items, list | tuple | set | frozenset):
-            value = [part.strip() for item in items for part in str(item).split(",") if part.strip()]
+        if isinstance(value, str):
+            value = listed(name, value)
+        elif isinstance(value, os.PathLike):
+            value = [os.fspath(value)]
+        elif isinstance(value, list | tuple | set | frozenset):
+            value = list(map(str, value))
     elif isinstance(value, os.PathLike):
         value = os.fspath(value)
     if (allowed := choices(kind)) and value is not None:

@@ -7,7 +7,7 @@ import msgspec
 
 from spark_embed.base.settings import Settings, flag
 from spark_embed.cli.output import add_json_flag, show
-from spark_embed.store.store import Store, load_version
+from spark_embed.store.store import Snapshot, Store, load_version
 
 
 def _store_arguments(parser: argparse.ArgumentParser, version: str | None = "a version other than the current") -> None:
@@ -33,17 +33,20 @@ def info_arguments(parser: argparse.ArgumentParser) -> None:
 def info_command(args: argparse.Namespace) -> None:
     store, versions = Store(args.store, args.version), []
     for published in store.manifest.versions:
-        artifacts = load_version(store.root, store.manifest, published.number).artifacts
-        corpus, vocabulary = (artifacts[name].facts if name in artifacts else {} for name in ("corpus", "vocabulary"))
+        each = Snapshot(store.root, load_version(store.root, store.manifest, published.number))
         versions.append(
             {"version": published.number, "created": f"{published.created:%Y-%m-%dT%H:%M:%SZ}"}
-            | {name: corpus.get(name) for name in ("shards", "documents", "tokens")}
-            | {"words": vocabulary.get("words"), "current": published.number == store.manifest.current}
+            | {name: getattr(each.corpus, name, None) for name in ("shards", "documents", "tokens")}
+            | {
+                "words": each.vocabulary.words if "vocabulary" in each.tables else None,
+                "current": published.number == store.manifest.current,
+            }
         )
     tables, settings = {table: store.path(table) for table in store.tables}, msgspec.to_builtins(store.settings)
+    models = msgspec.to_builtins(store.version.models)
     if args.json:
         state = {"format": store.manifest.format, "version": store.number, "rolled_back": store.manifest.rolled_back}
-        print(json.dumps(state | {"versions": versions, "tables": tables, "settings": settings}))
+        print(json.dumps(state | {"versions": versions, "tables": tables, "settings": settings, "models": models}))
         return
     print(f"{store.root}: version {store.number}, store format {store.manifest.format}")
     if store.manifest.rolled_back:
@@ -52,10 +55,18 @@ def info_command(args: argparse.Namespace) -> None:
     show([version | {"current": "*" if version["current"] else ""} for version in versions])
     print()
     show([{"table": table, "location": location} for table, location in tables.items()])
-    defaults = msgspec.to_builtins(Settings())
-    if own := [{"setting": flag(name), "value": value} for name, value in settings.items() if value != defaults[name]]:
+    if models:
         print()
-        show([row | {"value": row["value"] if isinstance(row["value"], tuple) else str(row["value"])} for row in own])
+        own = {name: [f"{flag(key)} {value}" for key, value in each["own"].items()] for name, each in models.items()}
+        show([{"model": name, "method": each["method"], "own settings": own[name]} for name, each in models.items()])
+    defaults = msgspec.to_builtins(Settings())
+    if changed := [
+        {"setting": flag(name), "value": value} for name, value in settings.items() if value != defaults[name]
+    ]:
+        print()
+        show(
+            [row | {"value": row["value"] if isinstance(row["value"], tuple) else str(row["value"])} for row in changed]
+        )
 
 
 def rollback_arguments(parser: argparse.ArgumentParser) -> None:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from spark_embed import __version__
 from spark_embed.base.errors import SparkEmbedError
+from spark_embed.base.redaction import without_secrets
 
 # A verb's module has `NAME_arguments(parser)` and `NAME_command(args)`. It is imported only when the verb is used.
 VERBS = {
@@ -68,7 +69,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (SparkEmbedError, OSError) as error:
         if getattr(args, "verbose", False):
             raise
-        print(f"spark-embed: {error}", file=sys.stderr)
+        print(f"spark-embed: {without_secrets(str(error))}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("spark-embed: interrupted; the same command carries on from here", file=sys.stderr)

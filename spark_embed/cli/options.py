@@ -2,11 +2,22 @@
 
 import argparse
 from collections.abc import Collection
+from functools import partial
 from typing import Any
 
 import msgspec
 
-from spark_embed.base.settings import RunOptions, Settings, Words, choices, declared, flag, value_type
+from spark_embed.base.settings import (
+    NEVER_SPLIT,
+    RunOptions,
+    Settings,
+    Words,
+    choices,
+    declared,
+    flag,
+    listed,
+    value_type,
+)
 
 
 def add_options(parser: argparse.ArgumentParser, only: Collection[str] | None = None) -> None:
@@ -15,15 +26,16 @@ def add_options(parser: argparse.ArgumentParser, only: Collection[str] | None = 
         section, defaults = parser.add_argument_group(title), group()
         for name, kind in declared(group).items():
             if only is None or name in only:
-                section.add_argument(flag(name), default=argparse.SUPPRESS, **_how(kind, getattr(defaults, name)))
+                section.add_argument(flag(name), default=argparse.SUPPRESS, **_how(name, kind, getattr(defaults, name)))
 
 
-def _how(kind: Any, default: Any) -> dict[str, Any]:
+def _how(name: str, kind: Any, default: Any) -> dict[str, Any]:
     summary = kind.__metadata__[-1].description
     if kind.__origin__ is bool:
         return {"help": summary, "action": argparse.BooleanOptionalAction}
     if kind.__origin__ == Words:
-        return {"help": summary, "action": "append", "metavar": "A,B"}
+        metavar = "GLOB" if name in NEVER_SPLIT else "A,B"
+        return {"help": summary, "action": "extend", "type": partial(listed, name), "metavar": metavar}
     numeric = isinstance(value_type(kind), msgspec.inspect.IntType | msgspec.inspect.FloatType)
     metavar = "|".join(choices(kind)) or ("N" if numeric else "TEXT")
     return {"help": summary if default is None else f"{summary} (default: {default})", "metavar": metavar}

@@ -10,7 +10,7 @@ from spark_embed.cli.queries import add_methods, add_store_arguments
 from spark_embed.store.store import Store
 from spark_embed.vectors.sparse import representation
 from spark_embed.wordnet.recall import ASKED_WORDS, NEIGHBOURS, synonym_recall
-from spark_embed.wordnet.retrofitting import ITERATIONS, STRENGTH, retrofit
+from spark_embed.wordnet.retrofitting import ITERATIONS, STRENGTH
 from spark_embed.wordnet.synonyms import Synonyms, synonym_groups
 
 if TYPE_CHECKING:
@@ -119,6 +119,8 @@ def _recall(args: Namespace) -> None:
 
 
 def _retrofit(args: Namespace) -> None:
+    from spark_embed.pipeline.retrofit import retrofit
+
     options = {name: getattr(args, name) for name in ("method", "strength", "iterations")}
     done = retrofit(Store(args.store, args.version), args.out, _synonyms(args), eval_files=args.eval, **options)
     effects = [effect._asdict() for effect in done.effects]

@@ -45,7 +45,7 @@ class EmbedderSpec:
     @classmethod
     def of(cls, snapshot: Snapshot, method: str | None, weighting: str = "mean") -> Self:
         method = snapshot.method(method)
-        dim = snapshot.artifact(f"vectors/{method}").facts["dim"]
+        dim = snapshot.vectors(method).dim
         if weighting not in WEIGHTINGS:
             raise SparkEmbedError(f"the weighting cannot be {weighting!r}; use one of {', '.join(WEIGHTINGS)}")
         if weighting != "mean" and "vocabulary" not in snapshot.tables:
@@ -88,12 +88,12 @@ class Embedder:
         self._weights = np.ones(len(self._vectors) + 1)
         if weighting == "mean":
             return
-        known, facts = Vocabulary.of(snapshot).read(), snapshot.artifact("vocabulary").facts
+        known, totals = Vocabulary.of(snapshot).read(), snapshot.vocabulary
         places = np.append(index_in(self._vectors.words, known["words"]), -1)
         if weighting == "tfidf":
-            self._weights = idf(np.append(known["doc_freqs"], 1)[places], facts["documents"])
+            self._weights = idf(np.append(known["doc_freqs"], 1)[places], totals.documents)
         else:
-            shares = np.append(known["counts"], 0)[places] / facts["tokens"]
+            shares = np.append(known["counts"], 0)[places] / totals.tokens
             self._weights = SIF_SMOOTHING / (SIF_SMOOTHING + shares)
             self._common = self._direction(shares * self._weights)
 

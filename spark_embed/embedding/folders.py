@@ -19,8 +19,8 @@ from spark_embed.base.settings import Settings, overridden
 from spark_embed.embedding.embedder import EmbedderSpec, embedder_of
 from spark_embed.engine.dataframes import TABLE_PREFIX, catalog_table, partition_records, text_and_id, this_partition
 from spark_embed.engine.executors import check_access
-from spark_embed.engine.session import callers_session
-from spark_embed.engine.spark import Cluster
+from spark_embed.engine.operations import Engine
+from spark_embed.engine.spark import engine_for
 from spark_embed.store import schemas
 from spark_embed.store.store import Snapshot, Store
 from spark_embed.store.tables import part_writer, write_part
@@ -61,13 +61,13 @@ def embed_files(
     """Writes a vector for each document of files, folders, globs or "table:NAME" to the new or empty folder `out`."""
     if unknown := sorted(set(reading) - set(INPUT_OPTIONS)):
         raise SparkEmbedError(f"embed has no option {unknown[0]!r}; those for reading are {', '.join(INPUT_OPTIONS)}")
-    paths, folder, cluster = as_list(inputs), files.absolute(out), Cluster(callers_session(spark, []), master, verbose)
+    paths, folder, engine = as_list(inputs), files.absolute(out), engine_for(spark, (), master, verbose)
     root = store.root if isinstance(store, Snapshot) else files.absolute(store)
     # A folder that is there already may be a mount point, which nothing can be renamed to.
     is_renamed = files.is_local(folder) and not files.exists(folder)
     staging = f"{folder.rpartition('/')[0] if is_renamed else folder}/{STAGING_PREFIX}{uuid.uuid4().hex}"
     try:
-        cluster.apply_storage_settings([root, folder, *paths])
+        engine.apply_storage_settings([root, folder, *paths])
         snapshot = snapshot_of(store) if version is None else Store(root, version)
         # What the training corpus could do without says nothing about this input.
         settings = overridden(snapshot.settings, {"exclude": (), "skip_bad_records": False} | reading)
@@ -75,31 +75,31 @@ def embed_files(
         _check_free(folder)
         has_table = any(isinstance(path, str) and path.startswith(TABLE_PREFIX) for path in paths)
         try:
-            counts = (_embed_table if has_table else _embed_shards)(cluster, work, paths)
+            counts = (_embed_table if has_table else _embed_shards)(engine, work, paths)
             files.write(f"{staging}/{files.RESULT_MARKER}", b"")
             _publish(staging, folder)
         finally:
             files.remove(staging)
         return Embedded(*map(sum, zip(*counts, strict=True)))
     finally:
-        cluster.close()
+        engine.close()
 
 
-def _embed_shards(cluster: Cluster, work: "_Embedding", paths: Sequence[str]) -> list[Embedded]:
+def _embed_shards(engine: Engine, work: "_Embedding", paths: Sequence[str]) -> list[Embedded]:
     if not (shards := list_shards(paths, work.settings)):
         raise SparkEmbedError("there is no shard to read; check the input and --exclude")
-    check_access(cluster, [shards[0].url], f"{work.folder}/probe", Reporter().say)
-    limit = min(sum(shard.size for shard in shards) / (4 * cluster.width), TASK_BYTES)
-    return cluster.map(work.shards, enumerate(grouped(shards, lambda shard: shard.size, limit)))
+    check_access(engine, [shards[0].url], f"{work.folder}/probe", Reporter().say)
+    limit = min(sum(shard.size for shard in shards) / (4 * engine.width), TASK_BYTES)
+    return engine.map(work.shards, enumerate(grouped(shards, lambda shard: shard.size, limit)))
 
 
-def _embed_table(cluster: Cluster, work: "_Embedding", sources: Sequence[str]) -> list[Embedded]:
+def _embed_table(engine: Engine, work: "_Embedding", sources: Sequence[str]) -> list[Embedded]:
     if len(sources) > 1:
         raise SparkEmbedError(f"embed takes a table as its only input; run it once for each of {', '.join(sources)}")
-    frame = text_and_id(catalog_table(cluster.session, sources[0]), work.settings, sources[0])
-    check_access(cluster, [], f"{work.folder}/probe", Reporter().say)
+    frame = text_and_id(catalog_table(engine.session, sources[0]), work.settings, sources[0])
+    check_access(engine, [], f"{work.folder}/probe", Reporter().say)
     # An empty table may have no partition, and its result must still have columns.
-    return cluster.map_partitions(partial(work.partition, sources[0]), frame) or [work.shards((0, []))]
+    return engine.map_partitions(partial(work.partition, sources[0]), frame) or [work.shards((0, []))]
 
 
 def _schema(settings: Settings) -> pa.Schema:

@@ -12,7 +12,8 @@ from spark_embed.base.settings import Settings
 from spark_embed.embedding.embedder import EmbedderSpec, embedder_of
 from spark_embed.engine.dataframes import arrow_schema, quoted, spark_path, this_partition
 from spark_embed.engine.session import local_session
-from spark_embed.engine.spark import Cluster, as_task
+from spark_embed.engine.spark import SparkEngine
+from spark_embed.engine.tasks import as_task
 from spark_embed.store.store import Snapshot, Store
 from spark_embed.text.formats.columns import choose_columns, records_of_batch
 from spark_embed.vectors.word_vectors import StoreLike
@@ -73,7 +74,7 @@ def open_store(spark: Any, store: StoreLike) -> Snapshot:
     """A store, reached with the session's storage settings."""
     root = store.root if isinstance(store, Snapshot) else files.absolute(store)
     if not files.is_local(root):
-        Cluster(spark).apply_storage_settings([root])
+        SparkEngine(spark).apply_storage_settings([root])
     return store if isinstance(store, Snapshot) else Store(root)
 
 

@@ -12,7 +12,7 @@ import psutil
 
 from spark_embed.base import files
 from spark_embed.base.errors import SparkEmbedError
-from spark_embed.engine.spark import Cluster
+from spark_embed.engine.operations import Engine
 
 MEGABYTE = 1 << 20
 # A Python worker with NumPy, Arrow and compiled kernels, before it holds any data.
@@ -21,25 +21,20 @@ PATIENCE_SECONDS = 30
 CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
-def check_access(cluster: Cluster, inputs: Sequence[str], folder: str, say: Callable[[str], None]) -> None:
+def check_access(engine: Engine, inputs: Sequence[str], folder: str, say: Callable[[str], None]) -> None:
     """Has an executor read the input, and swap files with the driver through the store."""
-    if cluster.is_local and cluster.context and all(map(files.is_local, [*inputs, folder])):
+    if engine.local_slots and all(map(files.is_local, [*inputs, folder])):
         return
-    cores = int(cluster.conf.get("spark.executor.cores", 0))
-    if not cluster.is_local and cores > cluster.task_cores:
-        say(f"a worker gets {cluster.task_cores} of an executor's {cores} cores; add --conf spark.task.cpus={cores}")
-    files.write(f"{folder}/from-driver", b"", exclusive=True)
-    with contextlib.suppress(FileExistsError):
-        files.write(f"{folder}/from-driver", b"", exclusive=True)
-        raise SparkEmbedError(
-            f"the server of {folder} ignores If-None-Match, so two runs could damage the store; upgrade or change it"
-        )
+    cores = int(engine.conf.get("spark.executor.cores", 0))
+    if not engine.local_slots and cores > engine.task_cores:
+        say(f"a worker gets {engine.task_cores} of an executor's {cores} cores; add --conf spark.task.cpus={cores}")
+    files.write(f"{folder}/from-driver", b"")
     # With Spark's log off, nothing else would say why the job stands still.
     waiting = "no executor has answered yet; check that the cluster has the cores and memory that one asks for"
     reminder = threading.Timer(PATIENCE_SECONDS, say, [waiting])
     reminder.start()
     try:
-        reply = cluster.once(_probe, inputs, folder)
+        reply = engine.once(_probe, inputs, folder)
     finally:
         reminder.cancel()
     if not files.exists(reply):
@@ -62,13 +57,13 @@ def _probe(inputs: Sequence[str], folder: str) -> str:
     return url
 
 
-def check_memory(cluster: Cluster, what: str, worker_bytes: int, workers: int, to_lower: str) -> int:
+def check_memory(engine: Engine, what: str, worker_bytes: int, workers: int, to_lower: str) -> int:
     """Refuses a model that the workers cannot hold. Returns the estimate for one worker."""
-    each, conf = worker_bytes + IDLE_WORKER_BYTES, cluster.conf
-    slots = cluster.local_slots or int(conf.get("spark.executor.cores", cluster.task_cores)) // cluster.task_cores
+    each, conf = worker_bytes + IDLE_WORKER_BYTES, engine.conf
+    slots = engine.local_slots or int(conf.get("spark.executor.cores", engine.task_cores)) // engine.task_cores
     at_once = max(1, min(workers, slots))
     needed = each * at_once
-    free, address_room, address_limit = _memory() if cluster.local_slots else cluster.once(_memory)
+    free, address_room, address_limit = _memory() if engine.local_slots else engine.once(_memory)
     # Kernels, BLAS and mapped files have yet to take their address space.
     if address_limit and address_room < each:
         granted = _bytes(conf.get("spark.executor.pyspark.memory", "0")) or address_limit
@@ -79,7 +74,7 @@ def check_memory(cluster: Cluster, what: str, worker_bytes: int, workers: int, t
     elif free < needed:
         room, remedy = free, "use a machine with more memory"
         if at_once > 1:
-            remedy = f"run one worker at a time with --conf spark.task.cpus={slots * cluster.task_cores} or --workers 1"
+            remedy = f"run one worker at a time with --conf spark.task.cpus={slots * engine.task_cores} or --workers 1"
     else:
         return each
     raise SparkEmbedError(

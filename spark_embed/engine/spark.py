@@ -1,35 +1,40 @@
-"""Runs plain functions as Spark tasks. Tasks exchange data through the store, and return only small results."""
+"""The engine on Spark, classic or over Connect."""
 
-import contextlib
-import gc
 import os
 import pickle
-import re
-import sys
 import time
-import zipimport
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import cached_property, partial
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
-from threadpoolctl import ThreadpoolController
-
 from spark_embed.base import files
-from spark_embed.base.errors import SparkEmbedError
-from spark_embed.base.parallel import Item, Result, in_threads
-from spark_embed.base.s3.hadoop_options import aws_variables, settings_in
-from spark_embed.engine.session import has_context, is_local_master, is_submitted, local_session, start_context
+from spark_embed.base.parallel import Item, Result
+from spark_embed.base.s3.hadoop_options import settings_in
+from spark_embed.engine.operations import Emit, Engine, Hop
+from spark_embed.engine.session import (
+    callers_session,
+    has_context,
+    is_local_master,
+    is_submitted,
+    local_session,
+    start_context,
+)
+from spark_embed.engine.shuffle import own_group, shuffle_frame, shuffle_rdd
+from spark_embed.engine.tasks import as_task, task_failures
 
 MOST_EXECUTORS = 4096  # a higher setting stands for "no limit"
-_PYTHON_ERROR = re.compile(r"^\s*(?:[\w.]+\.)?(\w+(?:Error|Exception))(?:: (.*))?$", re.MULTILINE)
 
 
-class Cluster:
+def engine_for(spark: Any, inputs: Sequence[Any] = (), master: str | None = None, verbose: bool = False) -> Engine:
+    """The engine behind an interface's argument `spark`."""
+    return spark if isinstance(spark, Engine) else SparkEngine(callers_session(spark, inputs), master, verbose)
+
+
+class SparkEngine(Engine):
     """The caller's SparkSession, or a Spark that starts when the first task needs it."""
 
     def __init__(self, spark: Any = None, master: str | None = None, verbose: bool = False) -> None:
         self._given, self._master, self._verbose = spark, master, verbose
-        self.start_seconds = 0.0
         self._started = False
 
     @cached_property
@@ -47,7 +52,7 @@ class Cluster:
         return context
 
     @cached_property
-    def conf(self) -> dict[str, str]:
+    def conf(self) -> dict[str, str]:  # type: ignore[override]
         conf = dict(self.context.getConf().getAll()) if self.context else {}
         if self._given or not self.context:
             conf |= getattr(self.session.conf, "getAll", {})  # absent before Spark 4
@@ -70,13 +75,12 @@ class Cluster:
     def is_local(self) -> bool:
         return is_local_master(self.conf.get("spark.master", ""))
 
-    @property
-    def task_cores(self) -> int:
+    @cached_property
+    def task_cores(self) -> int:  # type: ignore[override]
         return max(1, int(float(self.conf.get("spark.task.cpus", 1))))
 
     @cached_property
-    def local_slots(self) -> int | None:
-        """Tasks that run at once on a local master. A cluster may grow or shrink, so it has no such number."""
+    def local_slots(self) -> int | None:  # type: ignore[override]
         if not (self.is_local and self.context):
             return None
         return max(1, self.context.defaultParallelism // self.task_cores)
@@ -97,30 +101,9 @@ class Cluster:
 
     @property
     def width(self) -> int:
-        """Into how many pieces a stage should be cut to use all cores."""
-        cores = self.context.defaultParallelism if self.context else 8
-        return max(2, cores, self.executors * self.task_cores)
-
-    def threads_per_worker(self, workers: int) -> int:
-        return self.task_cores * max(1, (self.local_slots or 0) // workers)
-
-    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-        """`function` of each item. A task with several cores takes that many items at once, if no executor idles."""
-        items, cores = list(items), self.task_cores
-        tasks = max(-(-len(items) // cores), self.executors)
-        tasks = min(tasks, 4 * self.local_slots if self.local_slots else tasks, len(items))
-        return self._run(partial(in_threads, function, threads=cores), items, tasks)
-
-    def map_batches(self, function: Callable[[list[Item]], list[Result]], items: Iterable[Item]) -> list[Result]:
-        """One task per item, but on a local master one per slot, so that its items can share their set-up."""
-        items = list(items)
-        return self._run(function, items, min(len(items), self.local_slots or len(items)))
-
-    def once(self, function: Callable[..., Result], *arguments: Any) -> Result:
-        return self.map(lambda _: function(*arguments), [None])[0]
+        return max(super().width, self.context.defaultParallelism if self.context else 8)
 
     def map_partitions(self, function: Callable[[Iterator[Any]], Result], frame: Any) -> list[Result]:
-        """`function` of the Arrow batches of each partition of a DataFrame."""
         task = as_task(function)
 
         def pickled(batches: Iterator[Any]) -> Iterator[Any]:
@@ -131,80 +114,24 @@ class Cluster:
         with task_failures(self.conf):
             return [pickle.loads(row.result) for row in frame.mapInArrow(pickled, "result binary").collect()]
 
-    def _run(self, function: Callable[[list[Item]], list[Result]], items: list[Item], tasks: int) -> list[Result]:
-        if not items:
-            return []
-        groups = [items[task::tasks] for task in range(tasks)]
-        if self.context:
-            with task_failures(self.conf):
-                answers = self.context.parallelize(groups, tasks).map(as_task(function)).collect()
-        else:
-            answers = self.map_partitions(
-                lambda batches: function(groups[next(batches)["id"][0].as_py()]), self.session.range(0, tasks, 1, tasks)
-            )
-        return [answers[index % tasks][index // tasks] for index in range(len(items))]
+    def _run(self, function: Callable[[Item], Result], groups: list[Item]) -> list[Result]:
+        if not self.context:
+            return self.map_partitions(lambda batches: function(own_group(groups, batches)), self._numbers(len(groups)))
+        with task_failures(self.conf):
+            return self.context.parallelize(groups, len(groups)).map(as_task(function)).collect()
+
+    def _shuffle(self, groups: list[list[tuple[int, Item]]], emit: Emit[Item], hops: Sequence[Hop]) -> list[Any]:
+        with task_failures(self.conf):
+            if self.context:
+                results = shuffle_rdd(self.context.parallelize(groups, len(groups)), emit, hops, self.task_cores)
+            else:
+                results = shuffle_frame(self._numbers(len(groups)), groups, emit, hops, self.task_cores)
+        return [results[key] for key in range(hops[-1].keys)]
+
+    def _numbers(self, tasks: int) -> Any:
+        return self.session.range(0, tasks, 1, tasks)
 
     def close(self) -> None:
         # A local JVM of our own ends with this process, a second sooner than if it is asked to.
         if self._started and (is_submitted() or not self.is_local):
             self.context.stop()
-
-
-def as_task(function: Callable[[Item], Result]) -> Callable[[Item], Result]:
-    """`function`, with the driver's storage settings and one BLAS thread: our own threads fill the cores."""
-    settings = {protocol: aws_variables() | each for protocol, each in files.client_settings.items()}
-    return partial(_in_task, function, settings)
-
-
-_MANY_OBJECTS = 20_000
-_thread_pools: list[ThreadpoolController] = []
-
-
-def _in_task(function: Callable[[Item], Result], client_settings: dict[str, Any], item: Item) -> Result:
-    files.client_settings.clear()
-    files.client_settings.update(client_settings)
-    # Before each task PySpark has every cached archive read again, which takes longer than a small task.
-    for path, importer in list(sys.path_importer_cache.items()):
-        if isinstance(importer, zipimport.zipimporter):
-            del sys.path_importer_cache[path]
-    if not _thread_pools:
-        _thread_pools.append(ThreadpoolController())
-    with _thread_pools[0].limit(limits=1):
-        result = function(item)
-    # PySpark collects garbage after each task, and would walk all of Numba's long-lived objects every time.
-    if len(gc.get_objects()) > _MANY_OBJECTS:
-        gc.collect()
-        gc.freeze()
-    return result
-
-
-@contextlib.contextmanager
-def task_failures(conf: Mapping[str, str]) -> Iterator[None]:
-    """Turns a failed Spark job into the one line that matters."""
-    try:
-        yield
-    except Exception as error:
-        if not type(error).__module__.startswith(("py4j", "pyspark")):
-            raise
-        text = str(error)
-        found = [
-            match for match in _PYTHON_ERROR.findall(text) if match[0] not in ("SparkException", "PythonException")
-        ]
-        ours = [message for kind, message in found if kind in ("SparkEmbedError", "StorageError", "AccessError")]
-        if ours:
-            raise SparkEmbedError(ours[0]) from None
-        first_line = str(getattr(error, "java_exception", text)).strip().partition("\n")[0]
-        cause = (
-            ": ".join(filter(None, found[-1]))
-            if found
-            else first_line.removeprefix("org.apache.spark.SparkException: ")
-        )
-        if "ModuleNotFoundError" in text:
-            cause = next((message for kind, message in found if kind == "ModuleNotFoundError"), cause)
-            raise SparkEmbedError(
-                f"an executor lacks a package ({cause}); ship it as docs/clusters.md shows"
-            ) from error
-        remedy = "run again to resume, with --verbose for more"
-        if limit := conf.get("spark.executor.pyspark.memory"):
-            remedy = f"if its address space ran out, raise spark.executor.pyspark.memory from {limit}; else {remedy}"
-        raise SparkEmbedError(f"a Spark task failed: {cause}; {remedy}") from error

@@ -6,20 +6,29 @@ from functools import partial
 from typing import Any
 
 from spark_embed.base.errors import SparkEmbedError
-from spark_embed.base.settings import Settings
+from spark_embed.base.settings import RunOptions, Settings
 from spark_embed.engine.dataframes import TABLE_PREFIX, catalog_table
-from spark_embed.engine.spark import Cluster
-from spark_embed.steps.corpus import CORPUS_SETTINGS, SEGMENT_SETTINGS, Changes
-from spark_embed.steps.step import fingerprint, values_of
+from spark_embed.engine.operations import Engine
+from spark_embed.pipeline.repair import Damage
+from spark_embed.steps.corpus import CORPUS_SETTINGS, SEGMENT_SETTINGS, InputDiff, make_corpus
+from spark_embed.steps.step import Step, values_of
 from spark_embed.store.held import Corpus, HeldShard, load_corpus
+from spark_embed.store.manifest import fingerprint
 from spark_embed.store.store import Snapshot
 from spark_embed.text.listing import current_state, is_excluded, list_shards
 from spark_embed.text.records import Shard
 
 
-def find_changes(
-    inputs: Sequence[Any], previous: Snapshot, settings: Settings, append: bool, cluster: Cluster, run: str
-) -> Changes:
+def compare_input(
+    inputs: Sequence[Any],
+    previous: Snapshot,
+    damage: Damage,
+    settings: Settings,
+    append: bool,
+    options: RunOptions,
+    engine: Engine,
+    run: str,
+) -> InputDiff:
     """With `append`, shards that the store holds stay unless the input replaces them."""
     paths = [each for each in inputs if isinstance(each, str) and not each.startswith(TABLE_PREFIX)]
     frames: dict[str, Callable[[], Any]] = {}
@@ -27,9 +36,9 @@ def find_changes(
         if not isinstance(each, str):
             frames[f"dataframe:{number}" + f"-{run}" * append] = partial(_checked_frame, each)
         elif each.startswith(TABLE_PREFIX):
-            frames[each] = partial(_table, cluster, each)
+            frames[each] = partial(_table, engine, each)
     listed = {shard.url: shard for shard in list_shards(paths, settings)}
-    held = load_corpus(previous.root, previous.version.artifacts.get("corpus"))
+    held = load_corpus(previous.root, previous.corpus)
     reads_alike = values_of(previous.settings, SEGMENT_SETTINGS) == values_of(settings, SEGMENT_SETTINGS)
     kept = set()
     for shard in held.shards:
@@ -44,7 +53,7 @@ def find_changes(
                 listed[shard.url] = _to_read_again(shard)
     if not (listed or frames or kept):
         raise SparkEmbedError("the corpus is empty: there is no shard to read; check the input and --exclude")
-    return Changes(
+    return InputDiff(
         held, frozenset(kept), tuple(shard for url, shard in sorted(listed.items()) if url not in kept), frames
     )
 
@@ -56,8 +65,8 @@ def _checked_frame(frame: Any) -> Any:
     return frame
 
 
-def _table(cluster: Cluster, source: str) -> Any:
-    return catalog_table(cluster.session, source)  # only now: a dry run starts no Spark
+def _table(engine: Engine, source: str) -> Any:
+    return catalog_table(engine.session, source)  # only now: a dry run starts no Spark
 
 
 def _to_read_again(shard: HeldShard) -> Shard:
@@ -71,26 +80,26 @@ def _to_read_again(shard: HeldShard) -> Shard:
     )
 
 
-def corpus_basis(changes: Changes, settings: Settings, run: str) -> dict[str, Any]:
-    kept = [Shard(shard.url, shard.size, shard.stamp) for shard in changes.held.shards if shard.url in changes.kept]
-    shards = sorted([*kept, *changes.to_read], key=lambda shard: shard.url)
-    # Only reading a DataFrame shows whether it has changed.
-    return {
-        "settings": values_of(settings, CORPUS_SETTINGS),
-        "inputs": {"shards": run if changes.frames else fingerprint(shards)},
-    }
+def corpus_step(diff: InputDiff, settings: Settings, previous: Snapshot, run: str) -> Step:
+    why = describe(diff)
+    if previous.corpus and not why:
+        outside = previous.corpus.recipe.inputs
+    else:  # only reading a DataFrame shows whether it has changed
+        shards = [previous.corpus and previous.corpus.folder, sorted(diff.kept), diff.to_read]
+        outside = {"shards": run if diff.frames else fingerprint(shards)}
+    return Step(partial(make_corpus, diff=diff), settings, uses=CORPUS_SETTINGS, outside=outside, why=why)
 
 
-def changed_shards(changes: Changes) -> dict[str, list[str]]:
-    held, reading = {shard.url for shard in changes.held.shards}, {shard.url for shard in changes.to_read}
-    gone = {shard.source for shard in changes.held.shards if shard.url not in changes.kept}
-    kinds = {"added": reading - held, "changed": reading & held, "removed": gone - reading - {*changes.frames}}
+def changed_shards(diff: InputDiff) -> dict[str, list[str]]:
+    held, reading = {shard.url for shard in diff.held.shards}, {shard.url for shard in diff.to_read}
+    gone = {shard.source for shard in diff.held.shards if shard.url not in diff.kept}
+    kinds = {"added": reading - held, "changed": reading & held, "removed": gone - reading - {*diff.frames}}
     return {kind: sorted(urls) for kind, urls in kinds.items() if urls}
 
 
-def describe(changes: Changes) -> str | None:
-    counts = [f"{len(urls):,} shard(s) {kind}" for kind, urls in changed_shards(changes).items()]
-    return ", ".join(counts + [f"{len(changes.frames):,} table(s) to read"] * bool(changes.frames)) or None
+def describe(diff: InputDiff) -> str | None:
+    counts = [f"{len(urls):,} shard(s) {kind}" for kind, urls in changed_shards(diff).items()]
+    return ", ".join(counts + [f"{len(diff.frames):,} table(s) to read"] * bool(diff.frames)) or None
 
 
 def removed_tokens(before: Corpus, after: Corpus, counts_compare: bool) -> int:

@@ -7,7 +7,10 @@ from typing import Literal
 import msgspec
 
 from spark_embed.base import files
+from spark_embed.base.redaction import without_secrets
+from spark_embed.store.artifacts import ChangesArtifact, Comparison
 from spark_embed.store.manifest import save
+from spark_embed.store.store import Snapshot
 
 Outcome = Literal["running", "published", "unchanged", "planned", "held back", "failed"]
 
@@ -23,9 +26,23 @@ class RunRecord(msgspec.Struct, kw_only=True):
     error: str | None = None
     plan: dict[str, str] = {}  # the reason for each step that was stale
     step_seconds: dict[str, float] = {}
-    # Of a dry run:
     shards: dict[str, list[str]] = {}  # those added, changed and removed
-    objection: str | None = None  # the gate's, where it can be foreseen
+    objection: str | None = None  # of a dry run: the gate's, where it can be foreseen
+    # Of the current version, afterwards:
+    tokens: int | None = None
+    losses: dict[str, float] = {}
+    scores: tuple[Comparison, ...] = ()  # those that the gate judged
+    tables: dict[str, str] = {}  # their locations
+
+    def describe(self, current: Snapshot, number: int | None) -> None:
+        self.version, self.tokens = number, current.corpus.tokens if current.corpus else None
+        self.losses = {name: model.training.loss for name, model in current.models.items() if model.training}
+        self.tables = {table: current.path(table) for table in current.tables}
+        if self.outcome == "published":
+            self.scores = current.result("changes", ChangesArtifact).scores
+
+    def fail(self, error: BaseException, outcome: Outcome) -> None:
+        self.outcome, self.error = outcome, without_secrets(str(error) or type(error).__name__)
 
     def save(self) -> None:
         self.seconds = (datetime.now(UTC) - self.started).total_seconds()

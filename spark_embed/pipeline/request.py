@@ -1,99 +1,163 @@
 """What a run is asked to do, once flags, config file, store and defaults are laid over each other."""
 
-import os
-import posixpath
-import tomllib
-from collections.abc import Mapping
+import re
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, Self
 
 import msgspec
 
 from spark_embed.base import files
 from spark_embed.base.errors import SparkEmbedError
-from spark_embed.base.settings import RunOptions, Settings, check_names, overridden
-from spark_embed.pipeline import plan
+from spark_embed.base.settings import NO_START, Model, RunOptions, Settings, overridden
+from spark_embed.pipeline.plan import Menu, all_models
+from spark_embed.steps.step import Step, values_of
+from spark_embed.store.artifacts import AnyArtifact
+from spark_embed.store.manifest import Version
 from spark_embed.store.store import Snapshot
-from spark_embed.text.decoding import codec_name, read_text
+from spark_embed.text.decoding import codec_name
 from spark_embed.text.formats import format_named
 from spark_embed.text.tokenizer import Tokenizer, with_stop_word_files
+from spark_embed.train.methods import METHODS
 from spark_embed.vectors.evaluation_sets import read_sets
+from spark_embed.vectors.sparse import SPARSE_METHODS
+from spark_embed.vectors.word_vectors import IMPORTED, RETROFITTED
+
+DEFAULT_METHOD = "sgns"
+COUNT_TABLES = ("documents", "tfidf", "cooccurrence")
+_MODEL_NAME = re.compile(r"[a-z][a-z0-9_-]{0,39}")  # it becomes part of folders' and views' names
+_TAKEN_NAMES = {IMPORTED, RETROFITTED, *SPARSE_METHODS, *COUNT_TABLES, "vocabulary", "phrases", "changes", "skipped"}
 
 
 @dataclass(frozen=True)
 class Request:
-    verb: str
-    settings: Settings
     options: RunOptions
-    wanted: tuple[str, ...]
-    previous: Snapshot
+    version: Version  # with only the artifacts that no step makes, such as imported vectors
+    steps: dict[str, Step]  # all but the corpus
 
     @classmethod
     def of(cls, verb: str, given: Mapping[str, Any], previous: Snapshot) -> Self:
-        """Checks everything that can be checked before Spark starts."""
-        check_names(given)
-        options, settings = overridden(RunOptions(), given), overridden(previous.settings, given)
-        if "stop_words" in given:
-            settings = with_stop_word_files(settings)
-        settings = msgspec.structs.replace(settings, eval_files=tuple(map(files.absolute, settings.eval_files)))
-        read_sets(settings.eval_files)
-        codec_name(settings.encoding)
-        format_named(settings.input_format or "text")
-        Tokenizer(settings).words("")
-        if verb == "train" and "corpus" not in previous.version.artifacts:
+        """Checks everything that can be checked before Spark starts. `given` is from `with_config`."""
+        options = overridden(RunOptions(), given)
+        settings = _settings(given, options, previous.settings)
+        if verb == "train" and not previous.corpus:
             raise SparkEmbedError(f"{previous.root} holds no corpus to train from; use `spark-embed run` with an input")
-        return cls(verb, settings, options, plan.wanted_tables(verb, previous.version, options, settings), previous)
-
-    @property
-    def steps(self) -> list[str]:
-        return plan.with_needs(self.wanted, self.settings)
-
-    def retrains(self, name: str) -> bool:
-        """--from-scratch applies to the methods that --method names, or else to all."""
-        named = {f"vectors/{method}" for method in self.options.method}
-        return self.options.from_scratch and name.startswith("vectors/") and (name in named or not named)
-
-    def check_no_training(self, stale: Mapping[str, str]) -> None:
-        for name in stale:
-            if name.startswith("vectors/"):
-                raise SparkEmbedError(
-                    f"`count` does not train, and would leave {name} behind the other tables; "
-                    "use `run`, which takes --tables too, or --drop it"
-                )
+        named = _named_models(given["models"], previous.version.models)
+        wanted, dropped = _wanted(verb, options, given["models"], named, Menu.of(settings, named), previous)
+        named = {name: model for name, model in named.items() if f"vectors/{name}" in wanted}
+        for name, model in all_models(named).items():
+            if f"vectors/{name}" in wanted and f"vectors/{name}" not in previous.version.wanted:
+                has_dim = "dim" in given or "dim" in model.own
+                settings, named = _starting_at_import(name, model, has_dim, settings, named, previous, dropped)
+        # --from-scratch applies to the models that --method names, or else to all.
+        anew = (options.method or all_models(named)) if options.from_scratch else ()
+        version = Version(settings=settings, models=named, wanted=wanted, artifacts=_carried_over(previous, dropped))
+        return cls(options, version, Menu.of(settings, named, anew).with_needs(wanted))
 
 
-def with_config(given: Mapping[str, Any]) -> dict[str, Any]:
-    """The given options over those of the TOML file that `config` names."""
-    options = {name: value for name, value in given.items() if name != "config"}
-    if not given.get("config"):
-        return options
-    url = files.absolute(given["config"])
-    try:
-        found = {key.replace("-", "_").lower(): value for key, value in tomllib.loads(read_text(url)).items()}
-    except tomllib.TOMLDecodeError as error:
-        raise SparkEmbedError(
-            f'{url} is not TOML: {error}; write lines such as dim = 100 or method = "sgns"'
-        ) from error
-    try:
-        for name, value in found.items():
-            if isinstance(value, dict):
-                raise SparkEmbedError(f"options stand at the top level; remove the heading [{name}]")
-            if name in ("out", "input", "inputs"):
-                raise SparkEmbedError(f"{name} is no option; give the input and --out on the command line")
-        check_names(found)
-        settings, _ = overridden(Settings(), found), overridden(RunOptions(), found)
-    except SparkEmbedError as error:
-        raise SparkEmbedError(f"{url}: {error}") from None
-    beside = partial(_beside, url)
-    paths = {
-        "stop_words": [f"@{beside(word[1:])}" if word.startswith("@") else word for word in settings.stop_words],
-        "eval_files": list(map(beside, settings.eval_files)),
-        "init_from": found.get("init_from") and beside(found["init_from"]),
-    }
-    return found | {name: value for name, value in paths.items() if name in found} | options
+def _settings(given: Mapping[str, Any], options: RunOptions, remembered: Settings) -> Settings:
+    settings = _with_absolute_start(overridden(remembered, given))
+    if "stop_words" in given:
+        settings = with_stop_word_files(settings)
+    # What was erased must not come back because a later command excludes something else.
+    exclude = dict.fromkeys([*remembered.exclude, *settings.exclude])
+    settings = msgspec.structs.replace(
+        settings,
+        exclude=tuple(pattern for pattern in exclude if pattern not in options.include),
+        eval_files=tuple(map(files.absolute, settings.eval_files)),
+    )
+    read_sets(settings.eval_files, settings.rating_column)
+    codec_name(settings.encoding)
+    format_named(settings.input_format or "text")
+    Tokenizer(settings).words("")
+    return settings
 
 
-def _beside(config: str, path: str) -> str:
-    """A scheduler may start anywhere, so a config file's paths are relative to that file."""
-    return posixpath.join(posixpath.dirname(config), os.path.expanduser(path)) if files.is_local(path) else path
+def _with_absolute_start(settings: Settings) -> Settings:
+    if settings.init_from in (None, NO_START, IMPORTED):
+        return settings
+    return msgspec.structs.replace(settings, init_from=files.absolute(str(settings.init_from)))
+
+
+def _named_models(given: Mapping[str, Mapping[str, Any]], remembered: Mapping[str, Model]) -> dict[str, Model]:
+    named = dict(remembered)
+    for name, own in given.items():
+        if not _MODEL_NAME.fullmatch(str(name)) or name in _TAKEN_NAMES:
+            raise SparkEmbedError(
+                f"a model cannot be named {name!r}; use small letters, digits, - and _, and no table's name"
+            )
+        earlier = all_models(named).get(name)
+        methods = overridden(RunOptions(), own).method or [earlier.method if earlier else DEFAULT_METHOD]
+        method = earlier.method if earlier and methods[0] == name else methods[0]
+        if len(methods) > 1 or method not in METHODS:
+            raise SparkEmbedError(
+                f"the model {name} needs one method among {', '.join(METHODS)}, not {','.join(methods)}"
+            )
+        if earlier and earlier.method != method:
+            raise SparkEmbedError(
+                f"the model {name} is {earlier.method}, not {method}; choose another name, or --drop it"
+            )
+        checked = values_of(_with_absolute_start(overridden(Settings(), own)), sorted(own.keys() - {"method"}))
+        named[name] = Model(method, {**(earlier.own if earlier else {}), **checked})  # type: ignore[dict-item]
+    return named
+
+
+def _wanted(
+    verb: str, options: RunOptions, listed: Collection[str], named: Mapping[str, Model], menu: Menu, previous: Snapshot
+) -> tuple[tuple[str, ...], set[str]]:
+    """What the store had and what is asked for now, less what is dropped, with all that those need; and the dropped."""
+    models, had = all_models(named), previous.version.wanted
+    for method in options.method:
+        if method not in models:
+            raise SparkEmbedError(f"--method cannot be {method!r}: expected one of {', '.join(models)}")
+
+    def step(name: str, option: str, others: Collection[str] = ()) -> str:
+        for spelling in (f"vectors/{name}", name):
+            if spelling in menu.offered or spelling in others:
+                return spelling
+        tables = "documents, tfidf, cooccurrence, ppmi, vectors/MODEL or neighbours/MODEL"
+        raise SparkEmbedError(f"{option} cannot be {name!r}: expected {tables}")
+
+    asked = [step(name, "--tables") for name in (*options.method, *listed, *options.tables)]
+    has_models = any(menu.offered[name].trains for name in had)
+    if verb == "count":
+        asked = asked or list(COUNT_TABLES)
+    elif not (options.method or listed or (had and (verb == "run" or options.tables or has_models))):
+        asked.append(f"vectors/{DEFAULT_METHOD}")
+    dropped = {step(name, "--drop", [f"vectors/{each}" for each in previous.models]) for name in options.drop}
+    wanted = [name for name in ("vocabulary", *had, *asked) if name not in dropped or name == "vocabulary"]
+    for name in wanted:
+        for lost in dropped.intersection(menu.with_needs([name])):
+            raise SparkEmbedError(f"--drop cannot remove {lost}, which {name} is made from; drop that as well")
+    return tuple(name for name in menu.with_needs(wanted) if name in menu.offered), dropped
+
+
+def _starting_at_import(
+    name: str,
+    model: Model,
+    has_dim: bool,
+    settings: Settings,
+    named: dict[str, Model],
+    previous: Snapshot,
+    dropped: Collection[str],
+) -> tuple[Settings, dict[str, Model]]:
+    """A new model starts from the store's import. The first one takes its dimension, unless another was chosen."""
+    imported = previous.models.get(IMPORTED)
+    if not imported or f"vectors/{IMPORTED}" in dropped or model.settings(settings).init_from:
+        return settings, named
+    if not has_dim and previous.methods == [IMPORTED] and settings.dim == Settings().dim:
+        settings = overridden(settings, {"dim": imported.dim})
+    if model.settings(settings).dim != imported.dim:
+        return settings, named
+    return settings, named | {name: Model(model.method, {**model.own, "init_from": IMPORTED})}
+
+
+def _carried_over(previous: Snapshot, dropped: Collection[str]) -> dict[str, AnyArtifact]:
+    outside = {f"vectors/{name}": each for name, each in previous.models.items() if name in (IMPORTED, RETROFITTED)}
+    for name, artifact in outside.items():
+        if artifact.is_retrofitted and name not in dropped:
+            raise SparkEmbedError(
+                f"{previous.root} holds retrofitted vectors, which other text would not match; "
+                f"give --out another folder, or add --drop {artifact.model}"
+            )
+    return {name: artifact for name, artifact in outside.items() if name not in dropped}

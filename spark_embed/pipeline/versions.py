@@ -4,6 +4,7 @@ import os
 from typing import Any
 
 from spark_embed.base.errors import SparkEmbedError
+from spark_embed.base.progress import Reporter
 from spark_embed.base.settings import overridden
 from spark_embed.store import cleaning
 from spark_embed.store.store import Store, load_version
@@ -23,11 +24,11 @@ def rollback(store: str | os.PathLike[str], version: int | None = None, spark: A
             raise SparkEmbedError(f"{root} keeps no version before {manifest.current}; `spark-embed info` lists them")
         load_version(root, manifest, version)
         writer.make_current(version, rolled_back=version != manifest.versions[-1].number, unpublished={})
-        if writer.current.settings.catalog:
-            from spark_embed.engine.session import local_session
+        if writer.current.settings.catalog or manifest.in_metastore:
+            from spark_embed.engine.spark import engine_for
             from spark_embed.pipeline.catalog import update_catalog
 
-            update_catalog(spark or local_session(), writer)
+            update_catalog(engine_for(spark), writer, Reporter().say)
     return Store(root)
 
 

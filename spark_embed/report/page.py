@@ -58,7 +58,7 @@ def write_report(
 def _page(store: Store, contents: dict[str, list[Markup]]) -> str:
     name = store.root.rpartition("/")[2]
     created = next(version.created for version in store.manifest.versions if version.number == store.number)
-    methods = (f"{method} ({store.artifact(f'vectors/{method}').facts['dim']})" for method in store.methods)
+    methods = (f"{method} ({store.vectors(method).dim})" for method in store.methods)
     about = f"Version {store.number}, published {created:%Y-%m-%d %H:%M} UTC"
     if store.methods:
         about += f" · methods and dimensions: {', '.join(methods)}"

@@ -16,18 +16,16 @@ METHOD_COLOURS = ("#2f6fdb", "#e8833a", "#1f9d7a", "#c2477f", "#7b5cd6", "#b3941
 
 
 def corpus(store: Snapshot, spaces: Mapping[str, WordSpace]) -> list[Markup]:
-    artifacts = store.version.artifacts
-    facts = artifacts["corpus"].facts if "corpus" in artifacts else {}
     vocabulary: WordList = next(iter(spaces.values()), WordList([]))
     if "vocabulary" in store.tables:
         columns = store.read("vocabulary", ["word", "count"])
         vocabulary = WordList(columns["word"], np.asarray(columns["count"]))
     figures = {
-        "tokens": facts.get("tokens"),
+        "tokens": getattr(store.corpus, "tokens", None),
         "words in the vocabulary": len(vocabulary),
-        "documents": facts.get("documents"),
-        "shards": facts.get("shards"),
-        "bad records skipped": facts.get("skipped"),
+        "documents": getattr(store.corpus, "documents", None),
+        "shards": getattr(store.corpus, "shards", None),
+        "bad records skipped": getattr(store.corpus, "skipped", None),
     }
     tiles = (tag("div", tag("strong", f"{value:,}"), name) for name, value in figures.items() if value is not None)
     content = [tag("div", *tiles, class_="tiles")]

@@ -1,21 +1,21 @@
-"""The term-context tables: `cooccurrence` and `ppmi`."""
+"""The table `cooccurrence`: how often each word stands near each other."""
 
 from functools import partial
 
 import numpy as np
 
 from spark_embed.base import files
+from spark_embed.base.settings import Settings
 from spark_embed.kernels.pair_counting import unpack_rows
 from spark_embed.steps.pairs import Contexts, PairRows, WordRange, count_pairs
 from spark_embed.steps.step import Job, Step
 from spark_embed.steps.vocabulary import Vocabulary, tokenized_corpus
 from spark_embed.store import schemas
 from spark_embed.store.arrays import part_of_each, write_parts
-from spark_embed.store.cells import read_cells
-from spark_embed.store.manifest import Artifact
-from spark_embed.store.tables import part_writer, parts, write_part
-from spark_embed.vectors.weighting import Weighting
+from spark_embed.store.artifacts import Artifact, CellsArtifact
+from spark_embed.store.tables import part_writer
 
+CONTEXT_SETTINGS = ("window", "context", "weighting", "sides")
 DEFAULT_WINDOW = 10
 CELLS_PER_GROUP = 1 << 19
 
@@ -46,28 +46,12 @@ def _make_cooccurrence(job: Job) -> Artifact:
     settings, vocabulary, scratch = job.settings, Vocabulary.of(job.made), job.scratch("totals")
     by_distance = settings.weighting == "distance" if settings.weighting else settings.context == "window"
     contexts = Contexts(settings.context, settings.window or DEFAULT_WINDOW, settings.sides, by_distance)
-    write = partial(_write_rows, f"{job.folder}/cooccurrence", scratch, vocabulary.size, contexts.scale)
+    write = partial(_write_rows, f"{job.folder}/{job.name}", scratch, vocabulary.size, contexts.scale)
     cells, urls = zip(*count_pairs(job, tokenized_corpus(job.made), vocabulary, contexts, write), strict=True)
-    job.cluster.once(_add_totals, urls, vocabulary.size, f"{job.folder}/context_totals.arrow")
+    job.engine.once(_add_totals, urls, vocabulary.size, f"{job.folder}/context_totals.arrow")
     files.remove(scratch)
-    return job.artifact(["cooccurrence"], cells=sum(cells))
+    return CellsArtifact(tables=(job.name,), cells=sum(cells))
 
 
-def _write_ppmi(folder: str, ppmi: Weighting, numbered: tuple[int, str]) -> int:
-    cells = ppmi(read_cells(numbered[1]))
-    write_part(folder, numbered[0], schemas.PPMI, *cells)
-    return len(cells.rows)
-
-
-def _make_ppmi(job: Job) -> Artifact:
-    write = partial(_write_ppmi, f"{job.folder}/ppmi", Weighting.of(job.made, "ppmi"))
-    return job.artifact(["ppmi"], cells=sum(job.cluster.map(write, enumerate(parts(job.made.path("cooccurrence"))))))
-
-
-COOCCURRENCE = Step(
-    _make_cooccurrence,
-    lambda _: ["vocabulary"],
-    ("window", "context", "weighting", "sides"),
-    {"window": DEFAULT_WINDOW},
-)
-PPMI = Step(_make_ppmi, lambda _: ["cooccurrence"], ("ppmi_smoothing", "ppmi_shift"))
+def cooccurrence_step(settings: Settings) -> Step:
+    return Step(_make_cooccurrence, settings, ["vocabulary"], CONTEXT_SETTINGS, {"window": DEFAULT_WINDOW})

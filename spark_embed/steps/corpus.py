@@ -15,10 +15,11 @@ from spark_embed.base.arrow import to_numpy
 from spark_embed.base.errors import SparkEmbedError
 from spark_embed.base.parallel import grouped
 from spark_embed.engine.dataframes import partition_records, text_and_id, this_partition
-from spark_embed.steps.step import Job, fingerprint, values_of
+from spark_embed.steps.step import Job, values_of
 from spark_embed.store import schemas
+from spark_embed.store.artifacts import CorpusArtifact
 from spark_embed.store.held import Corpus, HeldSegment, HeldShard, save_corpus
-from spark_embed.store.manifest import Artifact
+from spark_embed.store.manifest import fingerprint
 from spark_embed.store.segments import read_segment, write_segment
 from spark_embed.store.tables import write_part
 from spark_embed.text.encoder import Encoder
@@ -32,17 +33,21 @@ from spark_embed.text.tokenizer import Tokenizer
 TOKEN_SETTINGS = ("input_format", "encoding", "text_column", "document", "tokenizer", "keep_case", "stop_words")
 SEGMENT_SETTINGS = (*TOKEN_SETTINGS, "id_column")
 CORPUS_SETTINGS = (*SEGMENT_SETTINGS, "skip_bad_records")
+# A step that needs `corpus` depends on the text alone. One that needs this depends on the files' names too.
+SOURCES = "sources"
 MAX_SKIPPED = 1_000_000
 
 
 @dataclass(frozen=True)
-class Changes:
+class InputDiff:
     """How the input differs from the corpus that a store holds."""
 
     held: Corpus
     kept: frozenset[str]
     to_read: tuple[Shard, ...]
     frames: dict[str, Callable[[], Any]]  # DataFrames by name; they have no stamp, so they are read every time
+    is_repair: bool = False
+    idle_patterns: tuple[str, ...] = ()  # new ones of --exclude that leave nothing out
 
 
 @dataclass(frozen=True)
@@ -108,22 +113,20 @@ class _Tokenizing:
         return HeldSegment(name, int(lengths.sum()), len(lengths), used)
 
 
-def make_corpus(job: Job, changes: Changes) -> Artifact:
+def make_corpus(job: Job, diff: InputDiff) -> CorpusArtifact:
     work = _Tokenizing(Tokenizer(job.settings), job.root, job.writer.run)
-    # The groups depend on the input alone, so that the same input gives the same segments on any cluster.
-    group_bytes = min(max(sum(shard.size for shard in changes.to_read) // 8, 1 << 20), 32 << 20)
-    fresh = job.cluster.map(work.files, grouped(changes.to_read, lambda shard: shard.size, group_bytes))
-    shards = [shard for shard in changes.held.shards if shard.url in changes.kept]
-    for name, frame in changes.frames.items():
+    # The groups depend on the input alone, so that the same input gives the same segments on any engine.
+    group_bytes = min(max(sum(shard.size for shard in diff.to_read) // 8, 1 << 20), 32 << 20)
+    fresh = job.engine.map(work.files, grouped(diff.to_read, lambda shard: shard.size, group_bytes))
+    shards = [shard for shard in diff.held.shards if shard.url in diff.kept]
+    for name, frame in diff.frames.items():
         parts = _read_frame(job, work, name, frame())
         # Appending the same DataFrame again, as a retried job does, must not count it twice.
         if _frame_digests(shard for part in parts for shard in part.shards).isdisjoint(_frame_digests(shards)):
             fresh += parts
-    mixed = [
-        held for held in changes.held.segments if 0 < len(changes.kept.intersection(held.shards)) < len(held.shards)
-    ]
-    rewritten = dict(zip(mixed, job.cluster.map(partial(work.rewrite, changes.kept), mixed), strict=True))
-    segments = [rewritten.get(held, held) for held in changes.held.segments if not changes.kept.isdisjoint(held.shards)]
+    mixed = [held for held in diff.held.segments if 0 < len(diff.kept.intersection(held.shards)) < len(held.shards)]
+    rewritten = dict(zip(mixed, job.engine.map(partial(work.rewrite, diff.kept), mixed), strict=True))
+    segments = [rewritten.get(held, held) for held in diff.held.segments if not diff.kept.isdisjoint(held.shards)]
     corpus = Corpus(
         tuple(sorted([*shards, *(shard for part in fresh for shard in part.shards)], key=lambda shard: shard.url)),
         tuple(
@@ -136,26 +139,29 @@ def make_corpus(job: Job, changes: Changes) -> Artifact:
         raise SparkEmbedError(
             f"the corpus is empty: no words in its {len(corpus.shards)} shard(s); check the input and --text-column"
         )
+    sources, earlier = fingerprint([values_of(job.settings, CORPUS_SETTINGS), corpus.shards]), job.previous.corpus
+    if earlier and earlier.sources == sources and not diff.is_repair:  # a DataFrame was read, and is the same
+        return earlier
     save_corpus(job.folder, corpus)
     tables = ["skipped"] if job.settings.skip_bad_records else []
     if tables:
         write_part(f"{job.folder}/skipped", 0, schemas.SKIPPED, *(zip(*skipped, strict=True) if skipped else [[]] * 3))
     digests = sorted(shard.digest for shard in corpus.shards if shard.tokens)
-    return job.artifact(
-        tables,
+    return CorpusArtifact(
+        tables=tuple(tables),
         shards=len(corpus.shards),
         documents=corpus.documents,
         tokens=corpus.tokens,
         skipped=len(skipped),
-        content=fingerprint([values_of(job.settings, TOKEN_SETTINGS), digests]),
-        sources=fingerprint([job.basis["settings"], corpus.shards]),
+        identity=fingerprint([values_of(job.settings, TOKEN_SETTINGS), digests]),
+        sources=sources,
     )
 
 
 def _read_frame(job: Job, work: _Tokenizing, name: str, frame: Any) -> list[Corpus]:
     chosen = text_and_id(frame, job.settings, name)
     hashed = chosen.selectExpr("*", f"xxhash64({', '.join(chosen.columns)}) AS hash")
-    return job.cluster.map_partitions(partial(work.partition, name), hashed)
+    return job.engine.map_partitions(partial(work.partition, name), hashed)
 
 
 def _frame_digests(shards: Iterable[HeldShard]) -> set[int]:

@@ -80,14 +80,14 @@ def count_pairs(
     budget = job.options.task_memory << 20
     slices = grouped(corpus.segments, lambda held: held.tokens, min(budget // BUDGET_PER_TOKEN, 1 << 29))
     counting = _Counting(vocabulary, contexts, finish, job.scratch("partial"))
-    measured = [] if contexts.unit == "window" else job.cluster.map(counting.pairs_per_word, enumerate(slices))
-    ranges = job.cluster.once(_cut_ranges, vocabulary, contexts, measured, budget // BUDGET_PER_CELL)
+    measured = [] if contexts.unit == "window" else job.engine.map(counting.pairs_per_word, enumerate(slices))
+    ranges = job.engine.once(_cut_ranges, vocabulary, contexts, measured, budget // BUDGET_PER_CELL)
     if measured:
         files.remove(counting.scratch)
     if len(slices) == 1:
-        return job.cluster.map_batches(partial(counting.whole, slices[0], job.cluster.task_cores), ranges)
-    urls = job.cluster.map(partial(counting.partial, ranges), enumerate(slices))
-    results = job.cluster.map(partial(counting.add_up, urls), ranges)
+        return job.engine.map_batches(partial(counting.whole, slices[0], job.engine.task_cores), ranges)
+    urls = job.engine.map(partial(counting.partial, ranges), enumerate(slices))
+    results = job.engine.map(partial(counting.add_up, urls), ranges)
     files.remove(counting.scratch)
     return results
 

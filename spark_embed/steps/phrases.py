@@ -10,13 +10,16 @@ import pyarrow.compute as pc
 
 from spark_embed.base import files
 from spark_embed.base.arrow import index_in, strings, take, to_numpy
+from spark_embed.base.settings import Settings
 from spark_embed.kernels.streams import join_pairs, renumber
+from spark_embed.steps.corpus import SOURCES
 from spark_embed.steps.pairs import Contexts, PairRows, WordRange, count_pairs
-from spark_embed.steps.step import Job, Step, fingerprint
+from spark_embed.steps.step import Job, Step
 from spark_embed.steps.vocabulary import Vocabulary, count_words, tokenized_corpus
 from spark_embed.store import schemas
+from spark_embed.store.artifacts import Artifact
 from spark_embed.store.held import Corpus, HeldSegment, save_corpus
-from spark_embed.store.manifest import Artifact
+from spark_embed.store.manifest import fingerprint
 from spark_embed.store.segments import read_segment, write_segment
 from spark_embed.store.tables import read_table, write_part
 from spark_embed.text.segment import Segment
@@ -67,12 +70,14 @@ def _make(job: Job) -> Artifact:
     corpus, settings = tokenized_corpus(job.made), job.settings
     vocabulary = count_words(job, corpus, job.scratch("words"), None)
     scoring = vocabulary, corpus.tokens, settings.min_count, settings.phrase_threshold
-    found = count_pairs(job, corpus, vocabulary, ADJACENT, partial(_write_phrases, f"{job.folder}/phrases", *scoring))
+    count_pairs(job, corpus, vocabulary, ADJACENT, partial(_write_phrases, f"{job.folder}/phrases", *scoring))
     join = partial(_join_phrases, job.root, job.folder.removeprefix(f"{job.root}/"))
-    save_corpus(job.folder, Corpus(corpus.shards, tuple(job.cluster.map(join, enumerate(corpus.segments)))))
+    save_corpus(job.folder, Corpus(corpus.shards, tuple(job.engine.map(join, enumerate(corpus.segments)))))
     files.remove(vocabulary.folder)
-    content = fingerprint([job.basis["settings"], job.made.version.artifacts["corpus"].facts["content"]])
-    return job.artifact(["phrases"], phrases=sum(found), content=content)
+    # Moving a shard changes the segments, which name it, but no word.
+    identity = fingerprint([job.step.values(settings), job.made.version.artifacts["corpus"].identity])
+    return Artifact(tables=("phrases",), identity=identity)
 
 
-PHRASES = Step(_make, lambda _: ["sources"], ("min_count", "phrase_threshold"))
+def phrases_step(settings: Settings) -> Step:
+    return Step(_make, settings, [SOURCES], ("min_count", "phrase_threshold"))

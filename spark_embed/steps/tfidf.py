@@ -6,12 +6,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from spark_embed.base.arrow import take, to_arrow, utf8_strings
+from spark_embed.base.settings import Settings
 from spark_embed.kernels.streams import count_terms, tally
+from spark_embed.steps.corpus import SOURCES
 from spark_embed.steps.step import Job, Step
 from spark_embed.steps.vocabulary import Vocabulary, tokenized_corpus
 from spark_embed.store import schemas
+from spark_embed.store.artifacts import Artifact, CellsArtifact
 from spark_embed.store.held import HeldSegment
-from spark_embed.store.manifest import Artifact
 from spark_embed.store.segments import read_segment
 from spark_embed.store.tables import write_part
 from spark_embed.vectors.weighting import idf, tfidf
@@ -37,18 +39,19 @@ def _write_tfidf(folder: str, vocabulary: Vocabulary, documents: int, numbered: 
 
 
 def _make_documents(job: Job) -> Artifact:
-    job.cluster.map(
-        partial(_write_documents, f"{job.folder}/documents"), enumerate(tokenized_corpus(job.made).segments)
-    )
-    return job.artifact(["documents"])
+    job.engine.map(partial(_write_documents, f"{job.folder}/documents"), enumerate(tokenized_corpus(job.made).segments))
+    return Artifact(tables=("documents",))
 
 
 def _make_tfidf(job: Job) -> Artifact:
     corpus = tokenized_corpus(job.made)
     write = partial(_write_tfidf, f"{job.folder}/tfidf", Vocabulary.of(job.made), corpus.documents)
-    return job.artifact(["tfidf"], cells=sum(job.cluster.map(write, enumerate(corpus.segments))))
+    return CellsArtifact(tables=("tfidf",), cells=sum(job.engine.map(write, enumerate(corpus.segments))))
 
 
-# "sources" is the corpus with its file names, which document ids depend on.
-DOCUMENTS = Step(_make_documents, lambda settings: ["sources", *["phrases"] * settings.phrases])
-TFIDF = Step(_make_tfidf, lambda _: ["vocabulary", "documents"])
+def documents_step(settings: Settings) -> Step:
+    return Step(_make_documents, settings, [SOURCES, *["phrases"] * settings.phrases])
+
+
+def tfidf_step(settings: Settings) -> Step:
+    return Step(_make_tfidf, settings, ["vocabulary", "documents"])

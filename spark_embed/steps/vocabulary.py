@@ -13,12 +13,13 @@ from spark_embed.base import files
 from spark_embed.base.arrow import index_in, take, to_arrow, to_numpy
 from spark_embed.base.errors import SparkEmbedError
 from spark_embed.base.parallel import even_ranges, grouped
+from spark_embed.base.settings import Settings
 from spark_embed.kernels.streams import tally
 from spark_embed.steps.step import Job, Step
 from spark_embed.store import schemas
 from spark_embed.store.arrays import Part, part_of_each, read_part, write_parts
+from spark_embed.store.artifacts import Artifact, VocabularyArtifact
 from spark_embed.store.held import Corpus, HeldSegment, load_corpus
-from spark_embed.store.manifest import Artifact
 from spark_embed.store.segments import WORD_BUCKETS, read_segment, read_word_counts
 from spark_embed.store.store import Snapshot
 from spark_embed.store.tables import write_part
@@ -38,8 +39,7 @@ class Vocabulary:
 
     @classmethod
     def of(cls, snapshot: Snapshot) -> "Vocabulary":
-        facts = snapshot.artifact("vocabulary").facts
-        return cls(snapshot.folder("vocabulary"), facts["words"], facts["tokens"])
+        return cls(snapshot.folder("vocabulary"), snapshot.vocabulary.words, snapshot.vocabulary.tokens)
 
     def read(self) -> Part:
         """`words`, `counts` and `doc_freqs`, by id."""
@@ -77,14 +77,14 @@ def counts_in(shards: frozenset[str], snapshot: Snapshot, words: pa.Array) -> np
 
 def count_words(job: Job, corpus: Corpus, folder: str, max_vocab: int | None) -> Vocabulary:
     scratch, min_count = job.scratch("sums"), job.settings.min_count
-    tasks = min(WORD_BUCKETS, max(job.cluster.width, corpus.tokens // TOKENS_PER_TASK))
+    tasks = min(WORD_BUCKETS, max(job.engine.width, corpus.tokens // TOKENS_PER_TASK))
     add = partial(_add_buckets, [held.name for held in corpus.segments], min_count, max_vocab, scratch)
-    sums = job.cluster.map(add, [range(*buckets) for buckets in even_ranges(WORD_BUCKETS, tasks)])
+    sums = job.engine.map(add, [range(*buckets) for buckets in even_ranges(WORD_BUCKETS, tasks)])
     if (commonest := max(top for _, top in sums)) < min_count:
         raise SparkEmbedError(
             f"no word occurs {min_count} times (the commonest: {commonest}); lower --min-count or give more text"
         )
-    vocabulary = job.cluster.once(_write_ranked, [url for url, _ in sums], max_vocab, corpus.documents, folder)
+    vocabulary = job.engine.once(_write_ranked, [url for url, _ in sums], max_vocab, corpus.documents, folder)
     files.remove(scratch)
     return vocabulary
 
@@ -144,7 +144,10 @@ def _write_ranked(urls: Sequence[str], max_vocab: int | None, documents: int, fo
 def _make(job: Job) -> Artifact:
     corpus = tokenized_corpus(job.made)
     vocabulary = count_words(job, corpus, job.folder, job.settings.max_vocab)
-    return job.artifact(["vocabulary"], words=vocabulary.size, tokens=vocabulary.tokens, documents=corpus.documents)
+    return VocabularyArtifact(
+        tables=("vocabulary",), words=vocabulary.size, tokens=vocabulary.tokens, documents=corpus.documents
+    )
 
 
-VOCABULARY = Step(_make, lambda settings: ["phrases" if settings.phrases else "corpus"], ("min_count", "max_vocab"))
+def vocabulary_step(settings: Settings) -> Step:
+    return Step(_make, settings, ["phrases" if settings.phrases else "corpus"], ("phrases", "min_count", "max_vocab"))

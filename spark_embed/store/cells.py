@@ -1,13 +1,13 @@
 """Reads the tables that are sparse matrices: `cooccurrence`, `ppmi` and `tfidf`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from spark_embed.base.arrow import to_numpy
 from spark_embed.store import schemas
-from spark_embed.store.tables import open_part, parts
+from spark_embed.store.tables import open_part
 
 TFIDF_COLUMNS = ("doc_id", "word_id", "tfidf")
 
@@ -25,9 +25,9 @@ def read_cells(url: str, columns: tuple[str, ...] = tuple(schemas.COOCCURRENCE.n
     return Cells(*map(to_numpy, open_part(url).read(columns, use_threads=False).columns))
 
 
-def scan_cells(folder: str, columns: tuple[str, str, str], rows: np.ndarray | None = None) -> Iterator[Cells]:
+def scan_cells(parts: Sequence[str], columns: tuple[str, str, str], rows: np.ndarray | None = None) -> Iterator[Cells]:
     """A sparse table's cells, a row group at a time; with `rows` (ascending), only the cells of those rows."""
-    for part in map(open_part, parts(folder)):
+    for part in map(open_part, parts):
         for group in range(part.num_row_groups):
             about = part.metadata.row_group(group)
             span = about.column(0).statistics

@@ -2,7 +2,9 @@
 
 import msgspec
 
-from spark_embed.store.manifest import Artifact, load, save
+from spark_embed.base import files
+from spark_embed.store.artifacts import Artifact
+from spark_embed.store.damage import noticing_damage
 
 
 class HeldShard(msgspec.Struct, frozen=True):
@@ -31,6 +33,7 @@ class HeldSegment(msgspec.Struct, frozen=True):
     tokens: int
     documents: int
     shards: tuple[str, ...]
+    size: int | None = None  # of its files; unknown for format 1
 
 
 class Corpus(msgspec.Struct, frozen=True):
@@ -47,8 +50,11 @@ class Corpus(msgspec.Struct, frozen=True):
 
 
 def load_corpus(root: str, artifact: Artifact | None) -> Corpus:
-    return load(f"{root}/{artifact.folder}/corpus.json", Corpus) if artifact else Corpus()
+    if artifact is None:
+        return Corpus()
+    with noticing_damage(url := f"{root}/{artifact.folder}/corpus.json"):
+        return msgspec.json.decode(files.read(url), type=Corpus)
 
 
 def save_corpus(folder: str, corpus: Corpus) -> None:
-    save(f"{folder}/corpus.json", corpus)
+    files.write(f"{folder}/corpus.json", msgspec.json.encode(corpus))

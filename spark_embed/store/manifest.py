@@ -1,33 +1,29 @@
 """The JSON documents that describe a store."""
 
+import contextlib
+from collections.abc import Iterator
 from datetime import datetime
 from typing import Any, TypeVar
 
 import msgspec
+import xxhash
 
 from spark_embed.base import files
 from spark_embed.base.errors import SparkEmbedError
-from spark_embed.base.settings import Settings
+from spark_embed.base.settings import Model, Settings
+from spark_embed.store.artifacts import AnyArtifact
 
-FORMAT = 1
-
-
-class Artifact(msgspec.Struct, frozen=True, kw_only=True):
-    """What one step of the pipeline left in the store."""
-
-    folder: str  # relative to the store
-    basis: dict[str, Any] = {}  # the settings and inputs that it was made from; if they differ, it is stale
-    tables: tuple[str, ...] = ()  # each lies at `folder`/NAME
-    holds: tuple[str, ...] = ()  # other folders that it needs, such as a model's last round
-    facts: dict[str, Any] = {}  # small results, such as sizes
+FORMAT = 2
 
 
 class Version(msgspec.Struct, frozen=True, kw_only=True):
     """One consistent state of all tables."""
 
+    format: int = FORMAT
     settings: Settings = Settings()
-    wanted: tuple[str, ...] = ()  # the tables that a run keeps current
-    artifacts: dict[str, Artifact] = {}
+    models: dict[str, Model] = {}  # those with a name or settings of their own
+    wanted: tuple[str, ...] = ()  # the steps that a run keeps current
+    artifacts: dict[str, AnyArtifact] = {}
 
 
 class Published(msgspec.Struct, frozen=True, kw_only=True):
@@ -44,6 +40,7 @@ class Lease(msgspec.Struct, frozen=True, kw_only=True):
     pid: int
     process_started: float
     seconds: float
+    namespace: str = ""  # the set of processes in which `pid` has a meaning
 
 
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
@@ -54,32 +51,47 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     current: int | None = None
     last_number: int = 0
     rolled_back: bool = False
-    in_catalog: int | None = None  # the version that the views in Spark's catalog show
+    in_catalog: int | None = None  # the version that a Spark session last got views of
+    in_metastore: dict[str, int] = {}  # by database, the version whose views outlive their session
     lease: Lease | None = None
-    unpublished: dict[str, Artifact] = {}  # finished steps and checkpoints, for the next run to pick up
+    unpublished: dict[str, AnyArtifact] = {}  # finished steps and checkpoints, for the next run to pick up
 
 
 class _AnyFormat(msgspec.Struct):
-    format: int = FORMAT
+    format: int = 1  # only manifests said so
 
 
-Document = TypeVar("Document", bound=msgspec.Struct)
+Document = TypeVar("Document", Version, Manifest)
 
 
 def load(url: str, kind: type[Document]) -> Document:
-    try:
+    with _reading(url):
         content = files.read(url)
         found = msgspec.json.decode(content, type=_AnyFormat).format
+        if found == 1:
+            from spark_embed.store import format1
+
+            return format1.migrated(content, kind)
         if found != FORMAT:
             raise SparkEmbedError(f"{url} has store format {found}, and this release reads {FORMAT}; upgrade it")
         return msgspec.json.decode(content, type=kind)
+
+
+@contextlib.contextmanager
+def _reading(url: str) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise SparkEmbedError(
             f"cannot read {url} ({error.strerror or error}); check it, or restore it from a backup"
         ) from error
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError, KeyError) as error:
         raise SparkEmbedError(f"{url} is damaged ({error}); restore it from a backup") from error
 
 
 def save(url: str, document: msgspec.Struct, *, exclusive: bool = False) -> None:
     files.write(url, msgspec.json.format(msgspec.json.encode(document), indent=1), exclusive=exclusive)
+
+
+def fingerprint(value: Any) -> str:
+    return xxhash.xxh3_128_hexdigest(msgspec.json.encode(value, order="sorted"))

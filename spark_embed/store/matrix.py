@@ -1,11 +1,15 @@
 """A float32 matrix in the store, as raw blocks of rows. Rows are dealt round-robin: row r is in block r % blocks."""
 
-import uuid
+import re
 
 import msgspec
 import numpy as np
+import xxhash
 
 from spark_embed.base import files
+from spark_embed.store.damage import noticing_damage
+
+_CHECKSUM_IN_NAME = re.compile(r"-([0-9a-f]{16})\.f32$")  # format 1 has none
 
 
 class Matrix(msgspec.Struct, frozen=True):
@@ -22,8 +26,15 @@ class Matrix(msgspec.Struct, frozen=True):
     def block(self, number: int, start: int = 0, stop: int | None = None) -> np.ndarray:
         """A block's rows, or a range of them; read-only."""
         row_bytes = 4 * self.width
-        content = files.read(self.blocks[number], start * row_bytes, None if stop is None else stop * row_bytes)
-        return np.frombuffer(content, np.float32).reshape(-1, self.width)
+        url, size = self.blocks[number], len(range(number, self.rows, len(self.blocks)))
+        stop = size if stop is None else stop
+        with noticing_damage(url):
+            content = (
+                read_checked(url)
+                if (start, stop) == (0, size)
+                else files.read(url, start * row_bytes, stop * row_bytes)
+            )
+            return np.frombuffer(content, np.float32).reshape(stop - start, self.width)
 
     def read(self, start: int = 0, stop: int | None = None, into: np.ndarray | None = None) -> np.ndarray:
         """Consecutive rows. They are a range of each block, so no more than they is fetched."""
@@ -48,7 +59,16 @@ class Matrix(msgspec.Struct, frozen=True):
 
 
 def write_block(folder: str, number: int, rows: np.ndarray) -> str:
-    """Writes a block under a name of its own, since two attempts at one task may differ. Returns its URL."""
-    url = f"{folder}/block-{number}-{uuid.uuid4().hex[:8]}.f32"
-    files.write(url, np.ascontiguousarray(rows, np.float32).reshape(-1).data)
+    """Returns the block's URL. Its checksum is in its name, which also parts two attempts at a task that differ."""
+    content = np.ascontiguousarray(rows, np.float32).reshape(-1).data
+    url = f"{folder}/block-{number}-{xxhash.xxh3_64_hexdigest(content)}.f32"
+    files.write(url, content)
     return url
+
+
+def read_checked(url: str) -> memoryview:
+    with noticing_damage(url):
+        content, named = files.read(url), _CHECKSUM_IN_NAME.search(url)
+        if named and named[1] != xxhash.xxh3_64_hexdigest(content):
+            raise ValueError("its checksum differs")
+        return content

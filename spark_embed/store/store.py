@@ -3,17 +3,20 @@
 import os
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from spark_embed.base import files
 from spark_embed.base.errors import SparkEmbedError
 from spark_embed.base.settings import Settings
-from spark_embed.store.manifest import Artifact, Manifest, Version, load
+from spark_embed.store.artifacts import Artifact, CorpusArtifact, VectorsArtifact, VocabularyArtifact
+from spark_embed.store.manifest import Manifest, Version, load
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
     from spark_embed.text.tokenizer import Tokenizer
+
+Kind = TypeVar("Kind", bound=Artifact)
 
 
 def manifest_numbers(root: str) -> list[int]:
@@ -57,14 +60,39 @@ class Snapshot:
         return [table for artifact in self.version.artifacts.values() for table in artifact.tables]
 
     @property
+    def models(self) -> dict[str, VectorsArtifact]:
+        """The vectors that the version publishes, by name."""
+        artifacts = self.version.artifacts.values()
+        return {each.model: each for each in artifacts if isinstance(each, VectorsArtifact) and each.tables}
+
+    @property
     def methods(self) -> list[str]:
-        return [table.removeprefix("vectors/") for table in self.tables if table.startswith("vectors/")]
+        """What `--method` can name."""
+        return list(self.models)
 
     def method(self, name: str | None = None) -> str:
-        """The given method, or else the first that the store was asked for."""
-        if name is None and not self.methods:
+        """The given model, or else the first that the store was asked for."""
+        if name is None and not self.models:
             raise SparkEmbedError(f"{self.root} has no vectors; make some with `spark-embed train`")
         return name or self.methods[0]
+
+    def vectors(self, model: str | None = None) -> VectorsArtifact:
+        return self.result(f"vectors/{self.method(model)}", VectorsArtifact)
+
+    @property
+    def corpus(self) -> CorpusArtifact | None:
+        found = self.version.artifacts.get("corpus")
+        return found if isinstance(found, CorpusArtifact) else None
+
+    @property
+    def vocabulary(self) -> VocabularyArtifact:
+        return self.result("vocabulary", VocabularyArtifact)
+
+    def result(self, table: str, kind: type[Kind]) -> Kind:
+        """The artifact that holds a table, as its step reported it."""
+        if not isinstance(artifact := self.artifact(table), kind):
+            raise SparkEmbedError(f"{self.root} describes its table {table} wrongly; restore it from a backup")
+        return artifact
 
     def artifact(self, table: str) -> Artifact:
         for artifact in self.version.artifacts.values():
@@ -83,11 +111,17 @@ class Snapshot:
         """Where a table's Parquet files are."""
         return f"{self.folder(table)}/{table}"
 
+    def parts(self, table: str) -> list[str]:
+        """A table's Parquet files; an error if any is gone."""
+        from spark_embed.store.tables import parts
+
+        return parts(self.path(table), self.artifact(table).files_in(table))
+
     def read(self, table: str, columns: Sequence[str] | None = None) -> "pa.Table":
         """A whole table, in memory."""
         from spark_embed.store.tables import read_table
 
-        return read_table(self.path(table), columns)
+        return read_table(self.path(table), columns, self.artifact(table).files_in(table))
 
     @cached_property
     def tokenizer(self) -> "Tokenizer":

@@ -1,6 +1,7 @@
 """Reads and writes tables: folders of plain Parquet parts."""
 
 import contextlib
+import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -10,18 +11,50 @@ import pyarrow.parquet as pq
 
 from spark_embed.base import files
 from spark_embed.base.arrow import to_arrow, to_numpy
+from spark_embed.base.errors import DamageError
+from spark_embed.store.damage import noticing_damage
+
+_PART = re.compile(r"part-(\d+)\.parquet")
 
 
-def parts(folder: str) -> list[str]:
-    return [f"{folder}/{name}" for name in files.names(folder) if name.endswith(".parquet")]
+def parts(folder: str, expected: int | None = None) -> list[str]:
+    """A table's files, which are numbered from 0. Even an empty table has one."""
+    found = {int(named[1]): named[0] for named in map(_PART.fullmatch, files.names(folder)) if named}
+    numbers = range(expected or max(found, default=0) + 1)
+    if lacking := [number for number in numbers if number not in found]:
+        raise DamageError.at(f"{folder}/part-{lacking[0]:05d}.parquet", "there is no such file")
+    return [f"{folder}/{found[number]}" for number in numbers]
+
+
+class _CheckedPart(pq.ParquetFile):
+    def __init__(self, url: str) -> None:
+        self._url = url
+        with noticing_damage(url):
+            file = url if files.is_local(url) else files.reading(url, read_ahead=False)
+            super().__init__(file, page_checksum_verification=True)
+
+    def read(self, *arguments: Any, **options: Any) -> pa.Table:
+        with noticing_damage(self._url):
+            return self._whole(super().read(*arguments, **options), self.metadata)
+
+    def read_row_group(self, group: int, *arguments: Any, **options: Any) -> pa.Table:
+        with noticing_damage(self._url):
+            return self._whole(super().read_row_group(group, *arguments, **options), self.metadata.row_group(group))
+
+    @staticmethod
+    def _whole(table: pa.Table, about: Any) -> pa.Table:
+        """A page's header has no checksum, and Arrow passes over a page that it does not recognise."""
+        if table.num_rows != about.num_rows:
+            raise ValueError(f"it declares {about.num_rows} rows")
+        return table
 
 
 def open_part(url: str) -> pq.ParquetFile:
-    return pq.ParquetFile(url if files.is_local(url) else files.reading(url, read_ahead=False))
+    return _CheckedPart(url)
 
 
-def read_table(folder: str, columns: Sequence[str] | None = None) -> pa.Table:
-    return pa.concat_tables(open_part(url).read(columns) for url in parts(folder))
+def read_table(folder: str, columns: Sequence[str] | None = None, expected: int | None = None) -> pa.Table:
+    return pa.concat_tables(open_part(url).read(columns) for url in parts(folder, expected))
 
 
 @contextlib.contextmanager
@@ -40,6 +73,7 @@ def part_writer(
         "use_dictionary": False,
         "write_statistics": [name for name in schema.names[:2] if name in text or name == schema.names[0]],
         "column_encoding": dict.fromkeys(set(numeric) & {schema.names[0]}, "DELTA_BINARY_PACKED"),
+        "write_page_checksum": True,
         "write_batch_size": 1 << 14,
     }
     url = f"{folder}/part-{number:05d}.parquet"

@@ -18,7 +18,7 @@ def view_queries(snapshot: Snapshot, source: Callable[[str], str]) -> dict[str, 
     word = ("vocabulary", "w", "w.id = t.word_id")
     queries = {}
     for table in snapshot.tables:
-        if table in ("cooccurrence", "ppmi"):
+        if table.partition("/")[0] in ("cooccurrence", "ppmi"):
             query = joined(table, "t.*, w.word, c.word AS context", word, ("vocabulary", "c", "c.id = t.context_id"))
         elif table == "tfidf":
             query = joined(table, "t.*, w.word", word)

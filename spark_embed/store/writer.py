@@ -6,6 +6,7 @@ run that has lost its lease finds its next number taken, however long it was fro
 
 import contextlib
 import os
+import re
 import socket
 import threading
 import time
@@ -18,27 +19,50 @@ import psutil
 
 from spark_embed.base import files
 from spark_embed.base.errors import SparkEmbedError
-from spark_embed.store.manifest import Artifact, Lease, Published, Version, save
+from spark_embed.store.artifacts import Artifact, CorpusArtifact
+from spark_embed.store.manifest import Lease, Published, Version, save
 from spark_embed.store.store import Snapshot, latest_manifest, load_version, manifest_numbers, manifest_url
 from spark_embed.store.views import write_views
 
 # A reader lists the manifests and then opens the last, so the last few must stay.
 KEPT_MANIFESTS = 20
+# Even deleting begins with a new manifest. On a full disk, this file makes room for it.
+RESERVE, RESERVE_BYTES = "_reserve", 1 << 20
+_RUN_ID = r"\d{8}T\d{9}-[0-9a-f]{6}"
+_VERSION_FILE = re.compile(rf"({_RUN_ID})(?:-\d+)?-version-(\d+)-")
 
 
 def new_run_id() -> str:
     return f"{datetime.now(UTC):%Y%m%dT%H%M%S%f}"[:-3] + f"-{uuid.uuid4().hex[:6]}"
 
 
+def is_own_name(name: str) -> bool:
+    """Whether a run wrote this entry of `data`, `segments`, `runs` or `heartbeats`."""
+    return bool(re.fullmatch(rf"{_RUN_ID}[\w-]*(\.json|\.tokens|\.counts)?", name))
+
+
+def is_temporary_name(name: str) -> bool:
+    return bool(re.fullmatch(rf"{re.escape(files.TEMPORARY_PREFIX)}[0-9a-f]{{32}}", name))
+
+
 def create_store(root: str) -> None:
     """Makes `root` a store, unless it is one. Refuses a folder that holds anything else."""
     held = [name for name in files.names(root) if not name.startswith(files.TEMPORARY_PREFIX)]
     if files.STORE_MARKER in held:
+        files.check_can_hold_store(root)  # it may have been moved here
         return
     fs, path = files.locate(root)
     if held or fs.isfile(path):
         raise SparkEmbedError(f"{root} exists and is not a store; give --out a new or empty folder")
+    files.check_can_hold_store(root)
     files.write(f"{root}/{files.STORE_MARKER}", b"This folder is a spark_embed store.\n")
+
+
+def _pid_namespace() -> str:
+    """Two containers may share a host's name, but not each other's process ids."""
+    with contextlib.suppress(OSError):
+        return os.readlink("/proc/self/ns/pid")
+    return ""
 
 
 class Writer:
@@ -53,19 +77,23 @@ class Writer:
             pid=os.getpid(),
             process_started=psutil.Process().create_time(),
             seconds=lease_seconds,
+            namespace=_pid_namespace(),
         )
+        self.attempt = 1  # a run that repairs a store may make a step twice
         self._released = threading.Event()
         self._heart = threading.Thread(target=self._keep_beating, daemon=True)
 
     def __enter__(self) -> Self:
         create_store(self.root)
         self._number, self.manifest = latest_manifest(self.root)
+        self._check_complete()
         holder = self.manifest.lease
         if holder and self._is_alive(holder):
             raise SparkEmbedError(
                 f"another run is writing {self.root} (process {holder.pid} on {holder.host}); wait for it, "
                 f"or if it has died, for its lease of {holder.seconds:g} seconds"
             )
+        self._use_reserve()
         self._beat()
         # Checkpoints are not flushed, so those from before a reboot may be incomplete.
         rebooted = holder and holder.host == self._lease.host and holder.process_started < psutil.boot_time() - 2
@@ -80,6 +108,8 @@ class Writer:
         with contextlib.suppress(OSError, SparkEmbedError):
             files.remove(self._heartbeat(self.run))
             self.commit(lease=None)
+            if files.is_local(self.root) and not files.exists(f"{self.root}/{RESERVE}"):
+                files.write(f"{self.root}/{RESERVE}", os.urandom(RESERVE_BYTES))  # which no disk can compress
 
     @property
     def current(self) -> Snapshot:
@@ -87,7 +117,7 @@ class Writer:
 
     def new_folder(self, name: str) -> str:
         """A place for this run's files, relative to the store."""
-        return f"data/{self.run}-{name.replace('/', '-')}"
+        return f"data/{self.run}{f'-{self.attempt}' * (self.attempt > 1)}-{name.replace('/', '-')}"
 
     def commit(self, **changes: Any) -> None:
         manifest = msgspec.structs.replace(self.manifest, **changes)
@@ -124,6 +154,10 @@ class Writer:
         self.make_current(number, published, last_number=number, **cleared)
         return number
 
+    def leave_unchanged(self, lifts_rollback: bool) -> None:
+        self.commit(unpublished={}, rolled_back=self.manifest.rolled_back and not lifts_rollback)
+        write_views(self.current)  # the store may have moved
+
     def make_current(self, number: int, *added: Published, **changes: Any) -> None:
         versions = tuple(
             msgspec.structs.replace(each, replaced=datetime.now(UTC)) if each.number == self.manifest.current else each
@@ -143,7 +177,7 @@ class Writer:
         before = self.current.version.artifacts
         for name, artifact in version.artifacts.items():
             if before.get(name) != artifact:
-                for folder in (artifact.folder, *artifact.holds, *["segments"] * (name == "corpus")):
+                for folder in (artifact.folder, *artifact.holds, *["segments"] * isinstance(artifact, CorpusArtifact)):
                     files.flush(f"{self.root}/{folder}")
 
     def remove_old_manifests(self) -> None:
@@ -151,6 +185,29 @@ class Writer:
         for number in manifest_numbers(self.root):
             if number <= self._number - KEPT_MANIFESTS:
                 files.remove(manifest_url(self.root, number))
+
+    def _check_complete(self) -> None:
+        """To a copy that lacks the last manifests, the newest versions would look like leftovers, to be deleted."""
+        names = [name for name in files.names(f"{self.root}/data") if is_own_name(name)]
+        is_behind = not self._number and any(map(is_own_name, [*names, *files.names(f"{self.root}/segments")]))
+        for run, number in (found.groups() for found in map(_VERSION_FILE.match, names) if found):
+            ahead = int(number) - self.manifest.last_number
+            # A run that was killed as it published leaves the next version's file too.
+            is_behind = is_behind or ahead > 1 or (ahead == 1 and self._has_published(run))
+        if is_behind and manifest_numbers(self.root)[-1:] in ([], [self._number]):  # unless a rival has just moved on
+            raise SparkEmbedError(
+                f"{self.root} holds tables that its manifests do not know, as an incomplete copy does; "
+                "copy its folder `manifests` again, or give --out a new folder"
+            )
+
+    def _has_published(self, run: str) -> bool:
+        with contextlib.suppress(FileNotFoundError, msgspec.DecodeError):
+            return msgspec.json.decode(files.read(f"{self.root}/runs/{run}.json")).get("outcome") == "published"
+        return False
+
+    def _use_reserve(self) -> None:
+        if files.is_local(self.root) and psutil.disk_usage(self.root).free < RESERVE_BYTES:
+            files.remove(f"{self.root}/{RESERVE}")
 
     def _heartbeat(self, run: str) -> str:
         return f"{self.root}/heartbeats/{run}"
@@ -165,7 +222,7 @@ class Writer:
 
     def _is_alive(self, lease: Lease) -> bool:
         try:
-            if lease.host == self._lease.host:
+            if (lease.host, lease.namespace or self._lease.namespace) == (self._lease.host, self._lease.namespace):
                 process = psutil.Process(lease.pid)
                 if process.status() == psutil.STATUS_ZOMBIE or abs(process.create_time() - lease.process_started) > 2:
                     return False

@@ -27,9 +27,9 @@ from spark_embed.kernels.random import fill_uniform, shuffle, stream
 from spark_embed.kernels.simd import aligned_rows, padded_width
 from spark_embed.steps.vocabulary import Vocabulary
 from spark_embed.store.arrays import part_of_each, read_part, write_parts
+from spark_embed.store.artifacts import CellsArtifact
 from spark_embed.store.cells import read_cells
 from spark_embed.store.matrix import Matrix, write_block
-from spark_embed.store.tables import parts
 from spark_embed.train.trainer import Checkpoint, Origin, Plan, Trainer, VectorRows
 
 FEWEST_GROUPS, MOST_GROUPS = 32, 1024
@@ -53,12 +53,12 @@ class Glove(Trainer[Passes]):
     plan_type = Passes
 
     @staticmethod
-    def needs(settings: Settings) -> Sequence[str]:
-        return ["cooccurrence"]
+    def trains_from(settings: Settings) -> str:
+        return "cooccurrence"
 
     def prepare(self, workers: int, origin: Origin | None) -> Checkpoint[Passes]:
         settings, words, data = self.settings, self.vocabulary.size, self.job.scratch("data")
-        cells = self.job.made.artifact("cooccurrence").facts["cells"]
+        cells = self.job.made.result(self.source, CellsArtifact).cells
         if not cells:
             raise SparkEmbedError("no two words of the vocabulary co-occur; give running text, or lower --min-count")
         if words > MOST_GROUPS * GROUP_ROWS:
@@ -69,15 +69,15 @@ class Glove(Trainer[Passes]):
         bits = math.ceil(math.log2(min(wanted, MOST_GROUPS)))
         workers = min(1 << (workers - 1).bit_length(), 1 << bits)
         check_memory(
-            self.cluster, "glove", 3 * words * row_bytes // workers, workers, "--dim, --max-vocab or more --workers"
+            self.engine, "glove", 3 * words * row_bytes // workers, workers, "--dim, --max-vocab or more --workers"
         )
-        scratch, sources = self.job.scratch("dealt"), parts(self.job.made.path("cooccurrence"))
-        dealt = self.cluster.map(partial(_deal, bits, scratch), enumerate(sources))
-        self.cluster.map(partial(_write_tiles, dealt, settings.seed, data), range(1 << bits))
+        scratch, sources = self.job.scratch("dealt"), self.job.made.parts(self.source)
+        dealt = self.engine.map(partial(_deal, bits, scratch), enumerate(sources))
+        self.engine.map(partial(_write_tiles, dealt, settings.seed, data), range(1 << bits))
         files.remove(scratch)
         passes = self.setting("epochs")
         if origin and origin.model:
-            passes = math.ceil(passes * max(REFRESH_SHARE, origin.new_share))
+            passes = math.ceil(passes * max(REFRESH_SHARE, origin.new_fraction))
         first_rows = partial(_first_rows, self.vocabulary, settings, origin)
         return Checkpoint(
             workers=workers,
@@ -94,7 +94,7 @@ class Glove(Trainer[Passes]):
         steps = range(first, min(first + length, groups * plan.passes))
         rate, is_small = self.setting("rate"), plan.cells <= CELLS_PER_GROUP
         work = _Round(model, checkpoint.data, self.settings, rate, steps, workers, threads, folder, is_small)
-        outcomes = self.cluster.map_batches(work.train_workers, range(workers))
+        outcomes = self.engine.map_batches(work.train_workers, range(workers))
         written = {number: url for outcome in outcomes for number, url in outcome.blocks.items()}
         # A lone worker's round is whole passes, and each gets its own loss.
         ends = range(first + min(len(steps), groups), steps.stop + 1, groups)

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from spark_embed.base import files
@@ -23,8 +24,9 @@ from spark_embed.kernels.simd import aligned_rows, padded_width
 from spark_embed.steps.vocabulary import Vocabulary
 from spark_embed.store import schemas
 from spark_embed.store.arrays import part_of_each, read_part, write_parts
+from spark_embed.store.artifacts import VectorsArtifact
 from spark_embed.store.matrix import Matrix, write_block
-from spark_embed.store.tables import parts, write_part
+from spark_embed.store.tables import write_part
 from spark_embed.store.vector_table import PART_VALUES
 from spark_embed.train.chunked_matrix import ChunkedMatrix
 from spark_embed.train.trainer import Checkpoint, Origin, Plan, Trainer, VectorRows, rotated
@@ -83,19 +85,23 @@ class Svd(Trainer[Iteration]):
     plan_type = Iteration
 
     @staticmethod
-    def needs(settings: Settings) -> Sequence[str]:
-        return ["tfidf" if settings.svd_matrix == "tfidf" else "cooccurrence"]
+    def trains_from(settings: Settings) -> str:
+        return "tfidf" if settings.svd_matrix == "tfidf" else "cooccurrence"
 
     def prepare(self, workers: int, origin: Origin | None) -> Checkpoint[Iteration]:
         settings, words, data = self.settings, self.vocabulary.size, self.job.scratch("data")
         # Spare directions speed up the last wanted ones.
         width = min(words, padded_width(settings.dim + max(16, settings.dim // 3)))
         threads = self.threads(workers)
-        check_memory(self.cluster, "svd", 4 * words * width * (2 + threads), workers, "--dim or --max-vocab")
-        weighting = None if settings.svd_matrix == "tfidf" else Weighting.of(self.job.made, settings.svd_matrix)
-        sources = enumerate(parts(self.job.made.path(self.needs(settings)[0])))
+        check_memory(self.engine, "svd", 4 * words * width * (2 + threads), workers, "--dim or --max-vocab")
+        weighting = (
+            None
+            if settings.svd_matrix == "tfidf"
+            else Weighting.of(self.job.made, self.source, settings, settings.svd_matrix)
+        )
+        sources = enumerate(self.job.made.parts(self.source))
         matrix = ChunkedMatrix(data)
-        written = self.cluster.map(partial(matrix.write_chunks, weighting), sources)
+        written = self.engine.map(partial(matrix.write_chunks, weighting), sources)
         chunks = [chunk for part in written for chunk in part]
         squares = sum(chunk.squares for chunk in chunks)
         if not squares:
@@ -115,8 +121,8 @@ class Svd(Trainer[Iteration]):
         model, plan, workers, dim = checkpoint.model, checkpoint.plan, checkpoint.workers, self.settings.dim
         basis, scratch = _Basis(model, "basis"), f"{folder}-products"
         multiply = partial(_multiply, basis, ChunkedMatrix(checkpoint.data), workers, self.threads(workers), scratch)
-        add_up = partial(_add_up, basis, self.cluster.map_batches(multiply, range(workers)), plan.shift, folder)
-        blocks, grams = zip(*self.cluster.map(add_up, range(len(model.blocks))), strict=True)
+        add_up = partial(_add_up, basis, self.engine.map_batches(multiply, range(workers)), plan.shift, folder)
+        blocks, grams = zip(*self.engine.map(add_up, range(len(model.blocks))), strict=True)
         files.remove(scratch)
         overlap, projected, next_overlap = np.sum(grams, axis=0)
         # Rayleigh-Ritz: the best singular values and vectors within the basis.
@@ -148,15 +154,17 @@ class Svd(Trainer[Iteration]):
         return partial(_projected_rows, singular, ChunkedMatrix(checkpoint.data), _powers(checkpoint, exponent - 1))
 
     def write_other_tables(
-        self, checkpoint: Checkpoint[Iteration], rotation: np.ndarray | None
-    ) -> tuple[list[str], dict[str, Any]]:
+        self, checkpoint: Checkpoint[Iteration], rotation: np.ndarray | None, artifact: VectorsArtifact
+    ) -> VectorsArtifact:
         """A new row of the matrix, times the table `projection`, is its vector."""
         scales = _powers(checkpoint, self.settings.svd_exponent - 1)
         rows, words = partial(_scaled_rows, _Basis(checkpoint.model, "singular"), scales), self.vocabulary.size
         ranges = even_ranges(words, 2 + words * self.settings.dim // PART_VALUES)
-        table = f"projection/{self.method}"
-        self.cluster.map(partial(_write_projection, f"{self.job.folder}/{table}", rows, rotation), enumerate(ranges))
-        return [table], {"singular_values": checkpoint.plan.values}
+        table = f"projection/{self.model}"
+        self.engine.map(partial(_write_projection, f"{self.job.folder}/{table}", rows, rotation), enumerate(ranges))
+        return msgspec.structs.replace(
+            artifact, tables=(*artifact.tables, table), singular_values=tuple(checkpoint.plan.values)
+        )
 
 
 def _whitening(gram: np.ndarray, floor: float, drop: bool) -> np.ndarray:

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import msgspec
 import numpy as np
+import pyarrow.compute as pc
 
 from spark_embed.base.arrow import index_in
 from spark_embed.base.errors import SparkEmbedError
@@ -15,8 +16,8 @@ from spark_embed.base.parallel import even_ranges
 from spark_embed.base.settings import Settings
 from spark_embed.steps.step import Job
 from spark_embed.steps.vocabulary import Vocabulary
+from spark_embed.store.artifacts import VectorsArtifact
 from spark_embed.store.matrix import Matrix, write_block
-from spark_embed.store.store import Snapshot
 from spark_embed.vectors.word_vectors import WordVectors
 
 # The vectors of each range (start, stop) of words. It runs in a worker's task, and may load as much as a round does.
@@ -64,21 +65,28 @@ class Checkpoint(msgspec.Struct, Generic[OwnPlan], frozen=True, kw_only=True):
 
 @dataclass(frozen=True)
 class Origin:
-    """Earlier vectors that training starts from. With a `model`, they are this method's own: the run is a refresh."""
+    """Earlier vectors that training starts from. With a `model`, they are this model's own: the run is a refresh."""
 
-    snapshot: Snapshot
-    method: str
+    root: str
+    artifact: VectorsArtifact
     model: Matrix | None = None
     new_shards: frozenset[str] = frozenset()  # those that a refresh adds,
-    new_share: float = 1.0  # and their share of all tokens
+    new_fraction: float = 1.0  # and how much of all tokens they hold
 
-    def ids_of(self, vocabulary: Vocabulary) -> np.ndarray:
-        """Each word's id in the origin, or -1."""
-        words = Vocabulary.of(self.snapshot).words() if self.model else self.vectors().words
-        return index_in(vocabulary.words(), words)
+    @property
+    def folder(self) -> str:
+        return f"{self.root}/{self.artifact.folder}"
+
+    def ids_of(self, vocabulary: Vocabulary, limit: int | None = None) -> np.ndarray:
+        """Each word's id in the origin, or -1. A pretrained `Paris` will do for `paris`, if there is no such word."""
+        words, earlier = vocabulary.words()[:limit], self.vectors()
+        ids = index_in(words, earlier.words)
+        if self.model or (ids >= 0).all():
+            return ids
+        return np.where(ids >= 0, ids, index_in(pc.utf8_lower(words), earlier.lower_words))
 
     def vectors(self) -> WordVectors:
-        return WordVectors.of(self.snapshot, self.method)
+        return WordVectors.stored(self.root, self.artifact)
 
     def starting_rows(self, ids: np.ndarray) -> np.ndarray:
         """Foreign vectors, brought within the lengths that training gives."""
@@ -95,15 +103,19 @@ class Trainer(ABC, Generic[OwnPlan]):
     unit: ClassVar[str]  # what its speed is counted in
     plan_type: type[OwnPlan]
 
-    def __init__(self, job: Job) -> None:
-        self.job, self.settings, self.cluster = job, job.settings, job.cluster
-        self.method = job.name.removeprefix("vectors/")
+    def __init__(self, job: Job, model: str) -> None:
+        self.job, self.settings, self.engine = job, job.settings, job.engine
+        self.model = model  # the name in its tables' names
+        self.source = job.step.needs[0]  # the table that it trains from
         self.vocabulary = Vocabulary.of(job.made)
 
     @staticmethod
     @abstractmethod
-    def needs(settings: Settings) -> Sequence[str]:
-        """The steps that it trains from."""
+    def trains_from(settings: Settings) -> str:
+        """The step whose table it reads."""
+
+    def default_workers(self) -> int:
+        return self.engine.executors
 
     @abstractmethod
     def prepare(self, workers: int, origin: Origin | None) -> Checkpoint[OwnPlan]:
@@ -117,27 +129,27 @@ class Trainer(ABC, Generic[OwnPlan]):
     def vector_rows(self, checkpoint: Checkpoint[OwnPlan]) -> VectorRows: ...
 
     def write_other_tables(
-        self, checkpoint: Checkpoint[OwnPlan], rotation: np.ndarray | None
-    ) -> tuple[list[str], dict[str, Any]]:
-        """Writes what the method publishes beside its vectors. Returns those tables, and facts to keep."""
-        return [], {}
+        self, checkpoint: Checkpoint[OwnPlan], rotation: np.ndarray | None, artifact: VectorsArtifact
+    ) -> VectorsArtifact:
+        """Writes what the method publishes beside its vectors, and adds that to the artifact."""
+        return artifact
 
     def setting(self, name: str) -> Any:
         value = getattr(self.settings, name)
         return self.when_unset[name] if value is None else value
 
     def threads(self, workers: int) -> int:
-        return self.job.options.threads or self.cluster.threads_per_worker(workers)
+        return self.job.options.threads or self.engine.threads_per_worker(workers)
 
     def first_model(self, rows: int, width: int, blocks: int, workers: int, fill: Fill) -> Matrix:
         """A matrix whose rows `fill` makes from their ids: in one call per worker, since it may read a whole model."""
         write = partial(_write_first_blocks, self.job.scratch("round-0"), rows, blocks, fill)
-        shares = self.cluster.map_batches(write, even_ranges(blocks, min(max(workers, 2), blocks)))
+        shares = self.engine.map_batches(write, even_ranges(blocks, min(max(workers, 2), blocks)))
         return Matrix(rows, width, tuple(url for share in shares for url in share))
 
     def check_loss(self, loss: float, limit: float, rate: float) -> None:
         if not loss < limit:
-            raise SparkEmbedError(f"{self.method} diverged at learning rate {rate:g} (loss {loss:.3g}); lower --rate")
+            raise SparkEmbedError(f"{self.model} diverged at learning rate {rate:g} (loss {loss:.3g}); lower --rate")
 
 
 def rotated(vectors: np.ndarray, rotation: np.ndarray | None) -> np.ndarray:

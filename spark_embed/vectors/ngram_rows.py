@@ -1,6 +1,6 @@
 """The n-gram rows of a fastText model, from which an unknown word gets its vector."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from spark_embed.base.arrow import to_numpy
-from spark_embed.store.tables import matrix_of, open_part, parts
+from spark_embed.store.tables import matrix_of, open_part
 from spark_embed.text.subwords import ngram_buckets
 
 VALUES_PER_BLOCK = 1 << 22
@@ -18,19 +18,19 @@ class NgramRows:
     """A table ngrams/METHOD. Only the row groups that a word needs are read, once."""
 
     def __init__(
-        self, folder: str, dim: int, shortest: int, longest: int, buckets: int, axes: np.ndarray | None = None
+        self, parts: Sequence[str], dim: int, shortest: int, longest: int, buckets: int, axes: np.ndarray | None = None
     ) -> None:
-        self.folder, self.dim, self._axes = folder, dim, axes
+        self.parts, self.dim, self._axes = parts, dim, axes
         self.shortest, self.longest, self.buckets = shortest, longest, buckets
         self._loaded: dict[int, tuple[np.ndarray, np.ndarray]] = {}
 
     def __reduce__(self) -> tuple:
-        return NgramRows, (self.folder, self.dim, self.shortest, self.longest, self.buckets, self._axes)
+        return NgramRows, (self.parts, self.dim, self.shortest, self.longest, self.buckets, self._axes)
 
     def projected(self, axes: np.ndarray) -> "NgramRows":
         """The same rows, each multiplied by a matrix."""
         axes = axes if self._axes is None else self._axes @ axes
-        return NgramRows(self.folder, axes.shape[1], self.shortest, self.longest, self.buckets, axes)
+        return NgramRows(self.parts, axes.shape[1], self.shortest, self.longest, self.buckets, axes)
 
     def groups(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """All (buckets, rows), ascending, a row group at a time."""
@@ -68,7 +68,7 @@ class NgramRows:
     def _groups(self) -> list[tuple[pq.ParquetFile, int]]:
         return [
             (part, group)
-            for part in map(open_part, parts(self.folder))
+            for part in map(open_part, self.parts)
             for group in range(part.num_row_groups)
             if part.metadata.row_group(group).num_rows
         ]

@@ -1,5 +1,6 @@
 """One-hot, co-occurrence and PPMI rows as word vectors. Their tables are streamed, never held whole."""
 
+import shlex
 from typing import Any
 
 import numpy as np
@@ -32,13 +33,13 @@ def vocabulary_of(snapshot: Snapshot) -> tuple[Any, ...]:
     return table["word"], to_numpy(table["count"]), snapshot.tokenizer
 
 
-def count_table(snapshot: Snapshot, table: str) -> str:
+def count_table(snapshot: Snapshot, table: str) -> list[str]:
     if table not in snapshot.tables:
         raise SparkEmbedError(
             f"{snapshot.root} has no table {table!r}; add it with "
-            f"`spark-embed run INPUT --out {snapshot.root} --tables {table}`"
+            f"`spark-embed run INPUT --out {shlex.quote(snapshot.root)} --tables {table}`"
         )
-    return snapshot.path(table)
+    return snapshot.parts(table)
 
 
 class OneHot(WordSpace):
@@ -55,7 +56,7 @@ class ContextRows(WordSpace):
     """A word is its row of the table `cooccurrence` or `ppmi`."""
 
     def __init__(self, snapshot: Snapshot, table: str) -> None:
-        self._folder = count_table(snapshot, table)
+        self._parts = count_table(snapshot, table)
         self._columns = ("word_id", "context_id", VALUE_COLUMNS[table])
         super().__init__(*vocabulary_of(snapshot))
 
@@ -65,7 +66,7 @@ class ContextRows(WordSpace):
 
         distinct, which = np.unique(ids, return_inverse=True)
         nothing = Cells(np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0))
-        found = scan_cells(self._folder, self._columns, distinct)
+        found = scan_cells(self._parts, self._columns, distinct)
         rows, columns, values = map(np.concatenate, zip(nothing, *found, strict=True))
         return sparse.csr_array((values, (np.searchsorted(distinct, rows), columns)), (len(distinct), len(self)))[which]
 
@@ -81,7 +82,7 @@ class ContextRows(WordSpace):
             return np.vstack([self.cosines(ids[start : start + step], limit) for start in range(0, len(ids), step)])
         queries, squares = self._unit_rows(ids).T.astype(np.float32).toarray(order="C"), np.zeros(size)
         wanted = None if size == len(self) else np.arange(size)
-        for rows, columns, values in scan_cells(self._folder, self._columns, wanted):
+        for rows, columns, values in scan_cells(self._parts, self._columns, wanted):
             span = slice(rows.min(), rows.max() + 1)
             rows = rows - span.start
             # Rows ascend, so they only need their offsets; SciPy would sort the contexts too.

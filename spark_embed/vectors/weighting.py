@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from spark_embed.base.settings import Settings
 from spark_embed.store.arrays import read_part
 from spark_embed.store.cells import Cells
 from spark_embed.store.store import Snapshot
@@ -27,8 +28,9 @@ class Weighting:
     shift: float
 
     @classmethod
-    def of(cls, snapshot: Snapshot, kind: str) -> "Weighting":
-        settings, totals_file = snapshot.settings, f"{snapshot.folder('cooccurrence')}/context_totals.arrow"
+    def of(cls, snapshot: Snapshot, table: str, settings: Settings, kind: str) -> "Weighting":
+        """For the cells of a table of co-occurrences."""
+        totals_file = f"{snapshot.folder(table)}/context_totals.arrow"
         return cls(kind, totals_file, settings.ppmi_smoothing, settings.ppmi_shift)
 
     def __call__(self, cells: Cells) -> Cells:

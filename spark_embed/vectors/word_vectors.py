@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from spark_embed.base.arrow import Words, strings, take, true_at
 from spark_embed.base.errors import SparkEmbedError
+from spark_embed.store.artifacts import VectorsArtifact
 from spark_embed.store.store import Snapshot, Store
 from spark_embed.store.vector_table import read_vector_parts
 from spark_embed.vectors.space import WordSpace, inverse
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
     from spark_embed.text.tokenizer import Tokenizer
     from spark_embed.vectors.ngram_rows import NgramRows
 
-IMPORTED = "imported"
+IMPORTED, RETROFITTED = "imported", "retrofitted"
 
 # `nearest` scores a tile of this many queries and candidates at a time: 16 MB.
 TILE_QUERIES, TILE_CANDIDATES = 256, 16384
@@ -55,21 +56,23 @@ class WordVectors(WordSpace):
 
     @classmethod
     def of(cls, store: StoreLike, method: str | None = None) -> Self:
-        """A method's vectors in a store. Local files are mapped, not read."""
+        """A model's vectors in a store. Local files are mapped, not read."""
         snapshot = snapshot_of(store)
-        method = snapshot.method(method)
-        artifact = snapshot.artifact(f"vectors/{method}")
-        dim = artifact.facts["dim"]
-        parts = read_vector_parts(snapshot.folder(f"vectors/{method}"), dim)
-        if sum(len(part.words) for part in parts) != artifact.facts["words"]:
-            raise SparkEmbedError(f"files are missing from {snapshot.folder(f'vectors/{method}')}; restore them")
-        ngrams = None
-        if f"ngrams/{method}" in artifact.tables:
+        artifact = snapshot.vectors(method)
+        return cls.stored(snapshot.root, artifact, None if artifact.is_foreign else snapshot.tokenizer)
+
+    @classmethod
+    def stored(cls, root: str, artifact: VectorsArtifact, tokenizer: "Tokenizer | None" = None) -> Self:
+        folder, dim, ngrams = f"{root}/{artifact.folder}", artifact.dim, None
+        parts = read_vector_parts(folder, dim, artifact.words)
+        if shape := artifact.ngrams:
+            from spark_embed.store import tables
             from spark_embed.vectors.ngram_rows import NgramRows
 
-            ngrams = NgramRows(snapshot.path(f"ngrams/{method}"), dim, **artifact.facts["ngrams"])
-        # Imported words went through somebody else's tokenizer.
-        vectors = cls([], np.empty((0, dim)), None, None if method == IMPORTED else snapshot.tokenizer, ngrams)
+            table = f"ngrams/{artifact.model}"
+            urls = tables.parts(f"{folder}/{table}", artifact.files_in(table))
+            ngrams = NgramRows(urls, dim, shape.shortest, shape.longest, shape.buckets)
+        vectors = cls([], np.empty((0, dim)), None, tokenizer, ngrams)
         vectors.words = pa.concat_arrays([strings(part.words) for part in parts])
         vectors.counts = np.concatenate([part.counts for part in parts])
         vectors.norms = np.concatenate([part.norms for part in parts])

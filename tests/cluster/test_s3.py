@@ -66,7 +66,7 @@ def test_run_query_refresh_and_prune(spark, s3, shards, tmp_path):
     first = Store(store).folder("vectors/sgns")
     record = spark_embed.run(shards, store, spark=spark, drop=METHODS[1:])
     assert (record.version, record.plan["corpus"]) == (2, "1 shard(s) added")
-    assert Store(store).artifact("vectors/sgns").facts["warm"]
+    assert Store(store).vectors("sgns").training.warm
     assert "anew" in Store(store).read("vocabulary")["word"].to_pylist()
     assert not any(map(has_keys, everything(store).values()))
 

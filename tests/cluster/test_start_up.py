@@ -7,7 +7,7 @@ import pytest
 
 from spark_embed import SparkEmbedError
 from spark_embed.engine.executors import check_access, check_memory
-from spark_embed.engine.spark import Cluster
+from spark_embed.engine.spark import SparkEngine
 from tests.cluster.support import command, free_ports
 
 
@@ -36,10 +36,10 @@ def test_a_wrong_master_is_one_line(corpus, tmp_path):
     assert "no Spark Connect server" in only_line(tmp_path, corpus, "--master", f"sc://127.0.0.1:{free_ports(1)[0]}")
 
 
-class Elsewhere(Cluster):
+class Elsewhere(SparkEngine):
     """Runs real tasks, while `before` and `after` play the difference between two machines' disks."""
 
-    is_local = False
+    local_slots = None
     before = after = staticmethod(lambda: None)
 
     def once(self, function, *arguments):

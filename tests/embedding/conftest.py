@@ -3,6 +3,7 @@ import random
 import pytest
 
 import spark_embed
+from spark_embed.engine.in_process import InProcessEngine
 
 TOPICS = [
     ["cat", "dog", "horse", "sheep", "goat", "mouse", "rabbit", "donkey"],
@@ -21,11 +22,11 @@ def lines():
 
 
 @pytest.fixture(scope="session")
-def train(spark, lines, tmp_path_factory):
+def train(lines, tmp_path_factory):
     def trained(**options):
         folder = tmp_path_factory.mktemp("apply")
         (folder / "corpus.txt").write_text("\n".join(lines))
-        spark_embed.run(folder / "corpus.txt", folder / "store [1]", spark=spark, quiet=True, **options)
+        spark_embed.run(folder / "corpus.txt", folder / "store [1]", spark=InProcessEngine(), quiet=True, **options)
         return spark_embed.Store(folder / "store [1]")
 
     return trained

@@ -7,7 +7,7 @@ from spark_embed import SparkEmbedError, WordVectors, fold_in_document, fold_in_
 def dense(store, table, row, column, value):
     cells = store.read(table).to_pydict()
     rows = np.unique(cells[row], return_inverse=True)[1]
-    matrix = np.zeros((rows.max() + 1, store.artifact("vocabulary").facts["words"]))
+    matrix = np.zeros((rows.max() + 1, store.vocabulary.words))
     matrix[rows, cells[column]] = cells[value]
     return matrix
 

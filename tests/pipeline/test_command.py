@@ -168,5 +168,5 @@ def test_a_store_of_format_1_opens_whole_and_refreshes(run, store, tmp_path):
     run(write_shards(tmp_path / "more", topic_lines(30, 1, ["cat", "ship"], words=7)), append=True)
     assert_whole(store)
     for method in Store(store).methods:
-        assert Store(store).artifact(f"vectors/{method}").facts["warm"]
+        assert Store(store).vectors(method).training.warm
         assert topic_purity(store, method) > 0.9

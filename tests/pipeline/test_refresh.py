@@ -3,6 +3,7 @@ import os
 import shutil
 from collections import Counter
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 import duckdb
 import numpy as np
@@ -11,7 +12,7 @@ import pytest
 
 import spark_embed
 from spark_embed import SparkEmbedError, Store, WordVectors
-from spark_embed.pipeline import update
+from spark_embed.pipeline import inputs, publisher
 from spark_embed.steps import corpus as corpus_step
 from spark_embed.steps.vocabulary import Vocabulary, counts_in, tokenized_corpus
 from spark_embed.store.store import Snapshot
@@ -50,14 +51,14 @@ def test_count_tables_equal_a_rebuild(count, store, tmp_path):
     )
 
 
-def test_only_new_shards_are_read(count, store, topics):
+def test_only_new_shards_are_read(count, store, topics, monkeypatch):
     count(topics)
-    old = topics / "part-00.txt"
-    stamp = old.stat()
-    old.write_bytes(b"\xff" * stamp.st_size)  # would be refused, if it were read
-    os.utime(old, ns=(stamp.st_atime_ns, stamp.st_mtime_ns))
+    read, read_records = [], corpus_step.read_records
+    monkeypatch.setattr(
+        corpus_step, "read_records", lambda one, *rest: read.append(one.url) or read_records(one, *rest)
+    )
     count(write_shards(topics, ["one more"], first=2))
-    assert len(rows(store, "documents")) == 1601
+    assert (len(rows(store, "documents")), read) == (1601, [str(topics / "part-02.txt")])
 
 
 def test_settings_redo_only_what_they_affect(run, store, topics):
@@ -97,18 +98,18 @@ def test_append_keeps_shards_whose_files_are_gone(count, store, tmp_path):
         count(folder := write_shards(tmp_path / f"dt={day}", [f"day{day} text"] * 10**day), append=True)
         shutil.rmtree(folder)
     write_shards(latest := tmp_path / "dt=4", ["day4"], ["unwanted"])
-    count(latest, append=True, exclude="dt=1,part-01.txt")
+    count(latest, append=True, exclude=["dt=1", "part-01.txt"])
     assert dict(rows(store, "vocabulary", "word", "count")) == {"text": 1100, "day2": 100, "day3": 1000, "day4": 1}
     with pytest.raises(SparkEmbedError, match=r"dt=2/part-00.txt to be read again"):
         count(latest, append=True, keep_case=True)
 
 
 def test_a_shard_that_changes_after_listing_is_caught(count, topics, monkeypatch):
-    def grow_then_read(job, changes):
+    def grow_then_read(job, diff):
         write_shards(topics, ["late text"])
-        return corpus_step.make_corpus(job, changes)
+        return corpus_step.make_corpus(job, diff)
 
-    monkeypatch.setattr(update, "make_corpus", grow_then_read)
+    monkeypatch.setattr(inputs, "make_corpus", grow_then_read)
     with pytest.raises(SparkEmbedError, match=r"part-00.txt changed while it was being read"):
         count(topics)
 
@@ -121,7 +122,7 @@ def test_a_refresh_learns_new_words_and_keeps_old_ones(run, store, topics, metho
     lines = (line.split() for line in topic_lines(600, 2))
     write_shards(topics, [" ".join([*w[:5], *(renamed.get(word, word) for word in w[5:])]) for w in lines], first=2)
     run(topics, workers=2)
-    assert Store(store).artifact(f"vectors/{method}").facts["warm"]
+    assert Store(store).vectors(method).training.warm
     assert topic_purity(store, words=[f"cat{number}" for number in range(25, 45)]) > 0.95
     assert topic_purity(store) > 0.98
     assert median_cosine(before, WordVectors.of(store)) > 0.9
@@ -248,6 +249,7 @@ def test_three_versions_and_seven_days_are_kept(count, store, topics, monkeypatc
 
 
 def test_views_in_the_catalog(run, spark, topics, tmp_path):
+    run = partial(run, spark=spark)
     spark.sql(f"CREATE DATABASE embeddings LOCATION '{tmp_path}/warehouse'")
     run(topics, store := tmp_path / "it's a [store]", tables="tfidf", catalog="embeddings")
     run(write_shards(topics, ["moon rock1"] * 9, first=2), store)
@@ -340,7 +342,7 @@ def test_skipping_a_bad_record_reads_and_trains_nothing_again(run, store, topics
     shutil.rmtree(topics)
     (crawl := tmp_path / "crawl.jsonl").write_text('{"text": "cat1 cat2"}\n{"text": "cut\n')
     run(crawl, append=True, skip_bad_records=True)
-    assert Store(store).artifact("vectors/sgns").facts["warm"]
+    assert Store(store).vectors("sgns").training.warm
     assert len(rows(store, "skipped")) == 1
     with pytest.raises(SparkEmbedError, match=r"crawl.jsonl, line 2"):
         run(crawl, append=True, skip_bad_records=False)
@@ -364,7 +366,7 @@ def test_a_dataframe_is_known_by_its_texts_and_ids(count, spark, store):
 def test_from_scratch_spares_the_methods_that_it_does_not_name(run, store, topics):
     run(topics, method="sgns,cbow")
     run(write_shards(topics, topic_lines(50, 3), first=2), method="cbow", from_scratch=True)
-    assert [Store(store).artifact(f"vectors/{name}").facts["warm"] for name in ("sgns", "cbow")] == [True, False]
+    assert [Store(store).vectors(name).training.warm for name in ("sgns", "cbow")] == [True, False]
 
 
 def test_a_tiny_corpus_can_lose_a_shard(run, tmp_path):
@@ -395,7 +397,7 @@ def test_a_retry_brings_the_catalog_up_to_date(count, spark, store, topics, tmp_
 
     spark.sql(f"CREATE DATABASE retried LOCATION '{tmp_path}/warehouse'")
     with monkeypatch.context() as patch, pytest.raises(SparkEmbedError, match="no metastore"):
-        patch.setattr(update, "update_catalog", fail)
+        patch.setattr(publisher, "update_catalog", fail)
         count(topics, tables="vocabulary", catalog="retried")
     assert count(topics, tables="vocabulary").outcome == "unchanged"
     assert spark.table("retried.vocabulary").count() == 100

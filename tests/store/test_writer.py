@@ -93,6 +93,6 @@ def test_a_damaged_manifest_is_an_error_or_an_answer(published, in_version, at, 
 def test_a_newer_format_asks_for_an_upgrade(tmp_path):
     with Writer(str(tmp_path)):
         pass
-    (tmp_path / "manifests" / "0000000009.json").write_text(json.dumps({"format": 2, "versions": "other"}))
-    with pytest.raises(SparkEmbedError, match=r"store format 2.*upgrade"):
+    (tmp_path / "manifests" / "0000000009.json").write_text(json.dumps({"format": 99, "versions": "other"}))
+    with pytest.raises(SparkEmbedError, match=r"store format 99.*upgrade"):
         Store(tmp_path)

@@ -3,11 +3,12 @@ import json
 import numpy as np
 import pyarrow as pa
 import pytest
+from spark_embed.store.artishape import Artifact, Ngrams, VectorsArtifact
 
 from spark_embed.base.settings import Settings
 from spark_embed.cli.main import main
 from spark_embed.store import schemas
-from spark_embed.store.manifest import Artifact, Version
+from spark_embed.store.manifest import Version
 from spark_embed.store.store import Store
 from spark_embed.store.tables import part_writer
 from spark_embed.store.vector_table import write_vector_part
@@ -17,9 +18,9 @@ from spark_embed.store.writer import Writer
 def publish(root, vectors=None, tables=None, ngrams=None, part_rows=7, **settings):
     """A new version that holds `vectors` {method: (words, matrix)} and `tables` {name: (schema, columns)}.
 
-    `ngrams` is (facts, buckets, rows) of the method fasttext. Everything is cut into several parts.
+    `ngrams` is (shape, buckets, rows) of the method fasttext. Everything is cut into several parts.
     """
-    artifacts = {}
+    artishape = {}
 
     def write_table(folder, schema, columns):
         for number, start in enumerate(range(0, len(columns[0]), 2 * part_rows)):
@@ -30,20 +31,28 @@ def publish(root, vectors=None, tables=None, ngrams=None, part_rows=7, **setting
     with Writer(str(root)) as writer:
         for method, (words, matrix) in (vectors or {}).items():
             name, matrix = f"vectors/{method}", np.asarray(matrix, np.float32)
-            place, names, facts = writer.new_folder(name), (name,), {"dim": matrix.shape[1], "words": len(words)}
+            place, names, shape = writer.new_folder(name), (name,), None
             counts = np.arange(len(words), 0, -1) + 4
             for number, start in enumerate(range(0, len(words), part_rows)):
                 span = slice(start, start + part_rows)
                 part = pa.array(words[span]), counts[span], matrix[span]
                 write_vector_part(f"{root}/{place}", method, number, start, *part)
             if method == "fasttext":
-                names, facts["ngrams"] = (name, "ngrams/fasttext"), ngrams[0]
+                names, shape = (name, "ngrams/fasttext"), Ngrams(**ngrams[0])
                 write_table(f"{root}/{place}/ngrams/fasttext", schemas.NGRAMS, ngrams[1:])
-            artifacts[name] = Artifact(folder=place, tables=names, facts=facts)
+            artishape[name] = VectorsArtifact(
+                folder=place,
+                tables=names,
+                model=method,
+                dim=matrix.shape[1],
+                words=len(words),
+                ngrams=shape,
+                is_foreign=method == "imported",
+            )
         for name, (schema, columns) in (tables or {}).items():
-            artifacts[name] = Artifact(folder=writer.new_folder(name), tables=(name,))
-            write_table(f"{root}/{artifacts[name].folder}/{name}", schema, columns)
-        writer.publish(Version(settings=Settings(**settings), wanted=tuple(artifacts), artifacts=artifacts))
+            artishape[name] = Artifact(folder=writer.new_folder(name), tables=(name,))
+            write_table(f"{root}/{artishape[name].folder}/{name}", schema, columns)
+        writer.publish(Version(settings=Settings(**settings), wanted=tuple(artishape), artishape=artishape))
     return Store(root)
 
 
@@ -66,10 +75,10 @@ def store(make_store, words):
     from spark_embed.text.subwords import ngram_buckets
 
     random = np.random.default_rng(0)
-    facts = {"shortest": 3, "longest": 5, "buckets": 5000}
-    used = np.unique(ngram_buckets(pa.array(words), **facts)[1])
+    shape = {"shortest": 3, "longest": 5, "buckets": 5000}
+    used = np.unique(ngram_buckets(pa.array(words), **shape)[1])
     vectors = {method: (words, random.normal(size=(len(words), 8))) for method in ("sgns", "fasttext")}
-    return make_store(vectors, ngrams=(facts, used, random.normal(size=(len(used), 8))))
+    return make_store(vectors, ngrams=(shape, used, random.normal(size=(len(used), 8))))
 
 
 @pytest.fixture

@@ -55,6 +55,7 @@ class Layout:
         known, words, settings = self.vocabulary.read(), self.vocabulary.size, self.settings
         starts, buckets, rows = np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0, np.int32)
         if self.has_ngrams:
+            assert settings.min_ngram and settings.max_ngram
             starts, hashed = ngram_buckets(known["words"], settings.min_ngram, settings.max_ngram, settings.buckets)
             buckets, places = np.unique(hashed, return_inverse=True)
             rows = (places + 2 * words).astype(np.int32)
@@ -65,7 +66,7 @@ class Layout:
             new = np.where(earlier_rows[:words] < 0, counts, added)  # a new word's old text is new to the model too
             noise = noise_probabilities(counts, self.replayed + (1 - self.replayed) * new / counts)
             paces = refresh_paces(*(_sums_by_row(each, starts, rows) for each in (counts, new)))
-            paces = np.maximum(paces, self.origin.new_share**2)  # where most text is new, the sample is the corpus
+            paces = np.maximum(paces, self.origin.new_fraction**2)  # where most text is new, the sample is the corpus
         else:
             noise, paces = noise_probabilities(counts), np.where(earlier_rows < 0, 1, FOREIGN_PACE)
         keep = keep_probabilities(counts, settings.sample)
@@ -88,12 +89,10 @@ class Layout:
         ids = self.origin.ids_of(self.vocabulary).astype(np.int64)
         if self.origin.model is None:
             return np.concatenate([np.full(len(ids), -1), ids, np.full(len(buckets), -1)])
-        words = Vocabulary.of(self.origin.snapshot).size
+        words = self.origin.artifact.words
         ngram_rows = np.empty(0, np.int64)
         if self.has_ngrams:
-            known = read_part(f"{self.origin.snapshot.folder('vectors/' + self.origin.method)}/buckets.arrow")[
-                "buckets"
-            ]
+            known = read_part(f"{self.origin.folder}/buckets.arrow")["buckets"]
             ngram_rows = np.where(np.isin(buckets, known), 2 * words + np.searchsorted(known, buckets), -1)
         return np.concatenate([ids, np.where(ids < 0, -1, words + ids), ngram_rows])
 

@@ -84,9 +84,9 @@ def pack(job: Job, folder: str, replay: Replay | None = None) -> Packed:
     slices = grouped(corpus.segments, lambda held: held.tokens, min(TOKENS_PER_TASK, corpus.tokens / 3))
     cohorts = -(-len(slices) // MOST_SOURCES)
     groups = max(2, -(-corpus.tokens // (TOKENS_PER_TASK * cohorts)))  # of each cohort
-    urls = job.cluster.map(partial(_deal, Vocabulary.of(job.made), replay, groups, seed, scratch), enumerate(slices))
+    urls = job.engine.map(partial(_deal, Vocabulary.of(job.made), replay, groups, seed, scratch), enumerate(slices))
     mix = partial(_mix, urls, cohorts, seed, folder)
-    sizes, lines = zip(*job.cluster.map(mix, range(groups * cohorts)), strict=True)
+    sizes, lines = zip(*job.engine.map(mix, range(groups * cohorts)), strict=True)
     files.remove(scratch)
     return Packed(tuple(np.cumsum(sizes).tolist()), sum(lines))
 

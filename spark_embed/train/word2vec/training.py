@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any, ClassVar
 
+import msgspec
 import numpy as np
 
 from spark_embed.base import files
@@ -17,6 +18,7 @@ from spark_embed.kernels.simd import padded_width
 from spark_embed.steps.vocabulary import Vocabulary
 from spark_embed.store import schemas
 from spark_embed.store.arrays import read_part, write_parts
+from spark_embed.store.artifacts import Ngrams, VectorsArtifact
 from spark_embed.store.matrix import Matrix
 from spark_embed.store.tables import write_part
 from spark_embed.store.vector_table import NGRAMS_PER_GROUP, PART_VALUES
@@ -52,7 +54,7 @@ class Word2Vec(Trainer[Schedule]):
         "output",
         "merge",
     )
-    when_unset: ClassVar[dict[str, Any]] = {"window": 5, "rate": 0.05, "output": "w+c"}
+    when_unset: ClassVar[dict[str, Any]] = {"window": 5, "rate": 0.05, "negatives": 5, "output": "w+c"}
     unit = "words"
     plan_type = Schedule
     is_pooled = has_ngrams = False
@@ -61,16 +63,17 @@ class Word2Vec(Trainer[Schedule]):
     lowest_rate = 0.05  # for a long run: the default of the method's original program
 
     @staticmethod
-    def needs(settings: Settings) -> Sequence[str]:
-        return ["vocabulary"]
+    def trains_from(settings: Settings) -> str:
+        return "vocabulary"
 
     def prepare(self, workers: int, origin: Origin | None) -> Checkpoint[Schedule]:
         settings, data = self.settings, self.job.scratch("data")
         epochs = settings.epochs or min(max(SMALL_CORPUS_TOKENS // self.vocabulary.tokens, USUAL_EPOCHS), MOST_EPOCHS)
         passes, replay = self._refresh(origin, epochs) if origin and origin.model else (epochs, None)
         replayed = replay.old_copies / replay.new_copies if replay else 1
-        layout = Layout(self.job.made, settings, self.has_ngrams, origin, data, replayed)
-        rows = self.cluster.once(layout.write_tables)
+        filled = msgspec.structs.replace(settings, **self.job.step.values(settings))
+        layout = Layout(self.job.made, filled, self.has_ngrams, origin, data, replayed)
+        rows = self.engine.once(layout.write_tables)
         values = rows * settings.dim
         blocks = min(rows, max(2, -(-values // BLOCK_VALUES)) + 1) // 2 * 2
         self._check_memory(rows, workers, blocks)
@@ -92,12 +95,12 @@ class Word2Vec(Trainer[Schedule]):
         beside = stored // 2 if workers > 1 else stored * min(self.threads(workers), blocks) // blocks
         needed = 4 * rows * (padded_width(self.settings.dim) + 4) + beside
         to_lower = "--dim, --max-vocab or --min-count" + ", or --buckets" * self.has_ngrams
-        each = check_memory(self.cluster, f"{self.method} with {rows:,} rows", needed, workers, to_lower)
+        each = check_memory(self.engine, f"{self.model} with {rows:,} rows", needed, workers, to_lower)
         self.job.stage.note(f"{workers} worker(s) x {self.threads(workers)} thread(s), about {each / 1e6:,.0f} MB each")
 
     def _refresh(self, origin: Origin, epochs: int) -> tuple[int, Replay]:
         """The new text is read several times, among old text that differs from one time to the next."""
-        new, old = origin.new_share, 1 - origin.new_share
+        new, old = origin.new_fraction, 1 - origin.new_fraction
         epochs = math.ceil(epochs * max(REFRESH_EPOCHS, new))
         replayed = max(self.settings.replay * new, SMALLEST_REFRESH, FEWEST_REPLAYED / self.vocabulary.tokens)
         old_copies = epochs * min(1, replayed / max(old, 1e-9))
@@ -115,7 +118,7 @@ class Word2Vec(Trainer[Schedule]):
             model=model,
             data=checkpoint.data,
             packed=plan.packed,
-            shape=(settings.dim, self.setting("window"), settings.negatives, self.is_pooled),
+            shape=(settings.dim, self.setting("window"), self.setting("negatives"), self.is_pooled),
             first_rate=settings.rate or default_rate(self.setting("rate"), self.lowest_rate, text),
             seed=settings.seed,
             start=start,
@@ -126,8 +129,8 @@ class Word2Vec(Trainer[Schedule]):
             folder=folder if workers == 1 else f"{folder}-changes",
             is_next_shared=checkpoint.workers > 1 and stop < plan.ends[-1],
         )
-        outcomes = self.cluster.map_batches(work.train_workers, range(workers))
-        untrained = (1 + settings.negatives) * math.log(2)
+        outcomes = self.engine.map_batches(work.train_workers, range(workers))
+        untrained = (1 + self.setting("negatives")) * math.log(2)
         sums, predictions = np.sum([outcome.losses for outcome in outcomes], axis=0).T
         losses = np.divide(sums, predictions, out=np.full(len(sums), untrained), where=predictions > 0)
         self.check_loss(losses.max(), 3 * untrained, work.first_rate)
@@ -135,9 +138,9 @@ class Word2Vec(Trainer[Schedule]):
         if workers > 1:
             changes = [outcome.files for outcome in outcomes]
             curvatures = outcomes[0].curvatures if settings.merge == "curvature" else None
-            threads, rate, words = self.cluster.task_cores, work.rate(0.5), self.vocabulary.size
+            threads, rate, words = self.engine.task_cores, work.rate(0.5), self.vocabulary.size
             merge = Merge(model, changes, folder, threads, rate, self.damping, words, curvatures, work.is_next_shared)
-            blocks = tuple(self.cluster.map_batches(merge.blocks, range(len(model.blocks))))
+            blocks = tuple(self.engine.map_batches(merge.blocks, range(len(model.blocks))))
             files.remove(work.folder)
         epochs = np.linspace(start, stop, len(losses) + 1)[1:] * plan.epochs / work.total
         curve = list(zip(epochs, losses, strict=True))
@@ -163,21 +166,21 @@ class Cbow(Word2Vec):
 class FastText(Word2Vec):
     uses = (*Word2Vec.uses, "min_ngram", "max_ngram", "buckets")
     # An unknown word has no context row, so known words go without theirs.
-    when_unset = Word2Vec.when_unset | {"output": "w"}
+    when_unset = Word2Vec.when_unset | {"output": "w", "min_ngram": 3, "max_ngram": 6}
     has_ngrams = True
     fewest_rounds = 4
     # A shared n-gram counts the scores of all its words, though it is only a small part of each.
     damping = Damping(1.1, 0.1)
 
     def write_other_tables(
-        self, checkpoint: Checkpoint[Schedule], rotation: np.ndarray | None
-    ) -> tuple[list[str], dict[str, Any]]:
+        self, checkpoint: Checkpoint[Schedule], rotation: np.ndarray | None, artifact: VectorsArtifact
+    ) -> VectorsArtifact:
         settings, model, first = self.settings, checkpoint.model, 2 * self.vocabulary.size
         ranges = even_ranges(model.rows - first, 1 + (model.rows - first) * model.width // (PART_VALUES // 2))
-        write = partial(_write_ngrams, self.job.folder, self.method, checkpoint, first, rotation)
-        self.cluster.map(write, enumerate(ranges))
-        shape = {"shortest": settings.min_ngram, "longest": settings.max_ngram, "buckets": settings.buckets}
-        return [f"ngrams/{self.method}"], {"ngrams": shape}
+        write = partial(_write_ngrams, self.job.folder, self.model, checkpoint, first, rotation)
+        self.engine.map(write, enumerate(ranges))
+        shape = Ngrams(self.setting("min_ngram"), self.setting("max_ngram"), settings.buckets)
+        return msgspec.structs.replace(artifact, tables=(*artifact.tables, f"ngrams/{self.model}"), ngrams=shape)
 
 
 def _is_new_word(origin: Origin, vocabulary: Vocabulary) -> np.ndarray:

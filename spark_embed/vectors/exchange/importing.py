@@ -1,14 +1,18 @@
 """Brings another tool's vector file into a store, as the model `imported`."""
 
 import os
+from dataclasses import replace
 
 import msgspec
 
 from spark_embed.base import files
-from spark_embed.store.cleaning import no_changes
-from spark_embed.store.manifest import Artifact
-from spark_embed.store.writer import Writer
-from spark_embed.vectors.exchange.vector_file import NGRAMS, VECTORS, Imported, VectorFile
+from spark_embed.base.settings import RunOptions
+from spark_embed.engine.in_process import InProcessEngine
+from spark_embed.pipeline.publisher import Plan, Publisher
+from spark_embed.pipeline.repair import Damage
+from spark_embed.steps.imported import imported_step
+from spark_embed.store.store import Snapshot
+from spark_embed.vectors.exchange.vector_file import VECTORS, Imported, VectorFile
 
 
 def import_vectors(
@@ -19,26 +23,18 @@ def import_vectors(
     max_words: int | None = None,
     skip_bad_records: bool = False,
     encoding: str | None = None,
+    force: bool = False,
 ) -> Imported:
     """Publishes a version of the store `out`, which may be new, with the file's vectors beside its other tables."""
-    source, root = VectorFile(files.absolute(file), format, max_words, skip_bad_records, encoding), files.absolute(out)
+    source = VectorFile(files.absolute(file), format, max_words, skip_bad_records, encoding)
     source.check()
-    with Writer(root) as writer:
-        place = writer.new_folder(VECTORS)
-        try:
-            result, ngrams = source.write_tables(f"{root}/{place}")
-        except BaseException:
-            files.remove(f"{root}/{place}")
-            raise
-        artifact = Artifact(
-            folder=place,
-            basis={"file": source.url, "format": result.format},
-            tables=(VECTORS, NGRAMS) if ngrams else (VECTORS,),
-            facts={"dim": result.dim, "words": result.words} | ({"ngrams": ngrams} if ngrams else {}),
-        )
-        version = writer.current.version
-        artifacts = version.artifacts | {VECTORS: artifact}
-        if "changes" in artifacts:
-            artifacts["changes"] = no_changes(writer)
-        result.version = writer.publish(msgspec.structs.replace(version, artifacts=artifacts), ends_run=False)
-    return result
+    reports: list[Imported] = []
+
+    def plan(current: Snapshot, _: Damage) -> Plan:
+        others = {name: each for name, each in current.version.artifacts.items() if name not in (VECTORS, "changes")}
+        step = imported_step(source, current.settings, reports.append)
+        return Plan(msgspec.structs.replace(current.version, artifacts=others), {VECTORS: step})
+
+    with Publisher(files.absolute(out), InProcessEngine()) as publisher:
+        version = publisher.publish(plan, RunOptions(quiet=True, force=force))
+    return replace(reports[-1], version=version)

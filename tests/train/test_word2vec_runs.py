@@ -1,0 +1,138 @@
+"""Skip-gram, CBOW and fastText, from a corpus to their tables."""
+
+import itertools
+import math
+import tracemalloc
+
+import numpy as np
+import pytest
+
+from spark_embed import SparkEmbedError, WordVectors
+from spark_embed.engine.in_process import InProcessEngine
+from spark_embed.train.methods import METHODS
+from spark_embed.train.word2vec import schedule, worker
+from tests.corpora import matrix, rows, topic_lines, topic_purity, write_shards
+
+every_method = pytest.mark.parametrize("method", METHODS)
+word2vec = pytest.mark.parametrize("method", ["sgns", "cbow", "fasttext"])
+
+
+@word2vec
+def test_many_workers_do_not_diverge(run, tmp_path, topics, method):
+    norms = []
+    for workers in (1, 40):
+        run(
+            topics, out := tmp_path / str(workers), method=method, workers=workers, epochs=20 if method == "sgns" else 4
+        )
+        norms.append(np.median(WordVectors.of(out).norms))
+    assert topic_purity(out) > 0.98
+    assert 1 / 3 < norms[1] / norms[0] < 3
+
+
+def test_the_merge_learns_what_the_plain_mean_does_not(run, tmp_path):
+    corpus = write_shards(
+        tmp_path / "corpus", topic_lines(6000, topics=[f"t{a}{b}" for a in "abcdefghij" for b in "abcdefghij"])
+    )
+    for merge in ("curvature", "mean"):
+        run(corpus, tmp_path / merge, workers=32, merge=merge, epochs=2, round_tokens=400)
+    loss = {merge: rows(tmp_path / merge, "loss/sgns", "loss")[-1][0] for merge in ("curvature", "mean")}
+    assert loss["curvature"] < 0.8 * loss["mean"]
+
+
+@pytest.mark.parametrize("workers", [1, 16])
+def test_loss_is_the_mean_per_pair(run, store, tmp_path, workers):
+    corpus = write_shards(tmp_path / "corpus", topic_lines(2000, words=250))
+    run(corpus, workers=workers, rate=1e-9, negatives=7, epochs=1)
+    assert [loss for (loss,) in rows(store, "loss/sgns", "loss")][-1] == pytest.approx(8 * math.log(2), rel=0.005)
+
+
+@pytest.mark.parametrize(("method", "lowest", "other"), [("sgns", 0.025, 0.05), ("cbow", 0.05, 0.1)])
+def test_only_the_default_rate_is_lower_in_a_long_run(run, tmp_path, topics, monkeypatch, method, lowest, other):
+    def trained(name, **options):
+        run(topics, tmp_path / name, method=method, **options)
+        return matrix(tmp_path / name)
+
+    short = trained("short")
+    monkeypatch.setattr(schedule, "LONG_RUN_TOKENS", 100)
+    assert np.array_equal(trained("long"), trained("lowest", rate=lowest))
+    assert np.array_equal(trained("given", rate=other), short)
+
+
+def test_the_rate_falls_once_and_shares_are_equal(run, tmp_path, monkeypatch):
+    sizes = (3000, 0, 1, 7, 40, 300, 2, 900)
+    corpus = write_shards(
+        tmp_path / "corpus", *(topic_lines(size, topics=[f"shard{n}x"]) for n, size in enumerate(sizes))
+    )
+    calls, train = [], worker.train
+    monkeypatch.setattr(worker, "FEWEST_LOSS_POINTS", 1)
+
+    def spy(model, tokens, objective, first_rate, last_rate, *rest):
+        calls.append((first_rate, last_rate, tokens))
+        return train(model, tokens, objective, first_rate, last_rate, *rest)
+
+    monkeypatch.setattr(worker, "train", spy)
+    run(corpus, workers=4, min_count=1)
+    rounds = {rates: [call[2] for call in group] for rates, group in itertools.groupby(calls, lambda call: call[:2])}
+    starts, ends = zip(*rounds, strict=True)
+    assert (*starts, ends[-1]) == pytest.approx((0.05, *ends[:-1], 0), abs=1e-5)
+    assert all(np.less(ends, starts))
+    assert sum(np.count_nonzero(call[2] >= 0) for call in calls) == 5 * 12 * sum(sizes)
+    for shares in list(rounds.values())[1:]:
+        assert len(shares) == 4
+        assert np.ptp(list(map(len, shares))) <= 1
+        # The largest shard's 25 words have the lowest ids, and 71% of the tokens.
+        assert [np.mean(share[share >= 0] < 25) for share in shares] == pytest.approx([0.71] * 4, abs=0.15)
+
+
+def test_one_long_line_is_trained_to_its_end(run, store, tmp_path):
+    line = " ".join(word for topic in ("cat", "ship", "star") for word in topic_lines(700, topics=[topic]))
+    run(write_shards(tmp_path / "corpus", [line]), workers=2)
+    assert topic_purity(store) > 0.98
+
+
+def test_fasttext_knows_unseen_words(run, store, topics):
+    run(topics, method="fasttext")
+    assert topic_purity(store, words=["ship99", "rock77"]) == 1
+    assert WordVectors.of(store).vector("") is None
+
+
+@every_method
+def test_too_large_a_model_is_refused(run, store, tmp_path, monkeypatch, method):
+    monkeypatch.setattr("spark_embed.engine.executors._memory", lambda: (400 << 20, 0, 0))
+    corpus = write_shards(tmp_path / "corpus", topic_lines(2000, words=5000))
+    with pytest.raises(SparkEmbedError, match=r"needs [\d,]+ bytes per worker.*--dim"):
+        run(corpus, method=method, dim=2000, min_count=1)
+
+
+@pytest.mark.parametrize("buckets", [10_000, 2_000_000])
+def test_the_estimate_holds_what_training_allocates(run, tmp_path, monkeypatch, buckets):
+    """Beside an idle worker's own memory, which the benchmark `estimates` includes."""
+    letters = np.random.default_rng(0).choice(list("abcdefghijklmnopqrstuvwxyz"), (2000, 10, 5))
+    corpus = write_shards(tmp_path / "corpus", [" ".join(map("".join, line)) for line in letters])
+    estimates, peaks = [], []
+
+    def watched(_, function, items):
+        tracemalloc.start()
+        results = function(list(items))
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+        return results
+
+    run(corpus, tmp_path / "compiled", method="fasttext", dim=1, min_count=1, epochs=1)
+    monkeypatch.setattr(InProcessEngine, "map_batches", watched)
+    monkeypatch.setattr(
+        "spark_embed.train.word2vec.training.check_memory", lambda _, __, needed, *rest: estimates.append(needed) or 0
+    )
+    run(corpus, method="fasttext", dim=512, buckets=buckets, min_count=1, epochs=1)
+    assert max(peaks) == pytest.approx(estimates[0], rel=0.25)
+
+
+def test_packing_in_cohorts_keeps_every_token(run, store, tmp_path, monkeypatch):
+    corpus = write_shards(tmp_path / "corpus", *(topic_lines(20_000, seed) for seed in range(3)))
+    seen, train = [], worker.train
+    monkeypatch.setattr("spark_embed.train.word2vec.packing.MOST_SOURCES", 2)
+    monkeypatch.setattr(worker, "train", lambda model, ids, *rest: seen.append(ids) or train(model, ids, *rest))
+    run(corpus, epochs=1)
+    assert len(list((store / "segments").glob("*.tokens"))) == 3
+    ids = np.concatenate(seen)
+    assert np.bincount(ids[ids >= 0]).tolist() == [count for (count,) in rows(store, "vocabulary", "count")]
