@@ -1,4 +1,5 @@
 import gzip
+import tracemalloc
 from pathlib import Path
 
 import fasttext
@@ -13,7 +14,8 @@ from spark_embed.store.store import Store
 from spark_embed.store.writer import Writer
 from spark_embed.text.formats import source
 from spark_embed.text.subwords import ngram_buckets
-from spark_embed.vectors.exchange import vector_file
+from spark_embed.vectors import exchange
+from spark_embed.vectors.exchange import exporting, shrinking, vector_file
 from spark_embed.vectors.exchange.exporting import export_vectors
 from spark_embed.vectors.exchange.importing import import_vectors
 from spark_embed.vectors.word_vectors import WordVectors
@@ -114,6 +116,53 @@ def test_an_export_never_replaces_another_folder(store, command):
         assert "give --to" in command("export", store.root, "--format", format, "--to", store.root, fails=True)
 
 
+def contents(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize("verb", [("export", "--format", "glove"), ("export", "--format", "spark-ml"), ("report",)])
+def test_nothing_is_written_among_a_stores_own_files(store, command, tmp_path, verb):
+    before, table = contents(store.root), Path(store.path("vectors/sgns"))
+    (tmp_path / "link").symlink_to(table)
+    for place in [*before, table / "new", tmp_path / "link" / "new", f"{store.root}/manifests/9.json"]:
+        assert "give --to" in command(verb[0], store.root, *verb[1:], "--to", place, fails=True)
+    assert contents(store.root) == before
+
+
+def test_an_export_may_lie_beside_a_stores_own_files(store):
+    for place in ("vectors.txt", "data/vectors.txt"):
+        assert export_vectors(store, f"{store.root}/{place}").size
+
+
+@pytest.mark.parametrize("name", ["notes.txt", "data/notes.txt", "metadata/notes.txt", "data/part-00000.parquet.bak"])
+def test_an_earlier_export_is_replaced_only_if_nothing_was_added(store, tmp_path, name):
+    folder = tmp_path / "model"
+    export_vectors(store, folder, "spark-ml")
+    export_vectors(store, folder, "spark-ml", max_words=2)
+    assert len(list((folder / "data").iterdir())) == 1
+    (folder / name).write_text("mine")
+    before = contents(folder)
+    with pytest.raises(SparkEmbedError, match=name):
+        export_vectors(store, folder, "spark-ml")
+    assert contents(folder) == before
+
+
+@pytest.mark.parametrize("options", [{"format": "fasttext"}, {"format": "word2vec-bin", "dim": 15}])
+def test_an_export_holds_no_copy_of_the_words_or_vectors(make_store, tmp_path, monkeypatch, options):
+    for module in (exchange.binary, exchange.fasttext, shrinking):
+        monkeypatch.setattr(module, "BLOCK_VALUES", 4096)
+    monkeypatch.setattr(exchange.fasttext, "ENTRIES_PER_BLOCK", 256)
+    monkeypatch.setattr(exporting, "neighbour_overlap", lambda *_: None)  # its tile has a fixed size, but a large one
+    words = [f"word {number}" for number in range(20_000)]
+    vectors = WordVectors.of(make_store({"sgns": (words, np.ones((len(words), 16)))}, part_rows=5000))
+    tracemalloc.start()
+    try:
+        assert export_vectors(vectors, tmp_path / "out", **options).respelled == len(words)
+        assert tracemalloc.get_traced_memory()[1] < 40 * len(words)
+    finally:
+        tracemalloc.stop()
+
+
 def test_words_with_spaces_never_merge(tmp_path):
     file, vectors = str(tmp_path / "out"), WordVectors(["new york", "new_york", "a\tb\n", ""], np.eye(4))
     with pytest.raises(SparkEmbedError, match="'new york' would merge with 'new_york'"):
@@ -200,6 +249,7 @@ ONE = np.float32([1, 2]).tobytes()
         (b"a 1 2\nb 1e30 2\n", "line 2 .* too large"),
         (b"a 1 2\nb\xc5 1 2\n", "line 2 has a word that is not UTF-8"),
         (b"2 2\na " + ONE + b"b\xc5 " + ONE, "row 2 has a word that is not UTF-8"),
+        (b"0.5 0.25\n-0.1 0.3\n", "no words"),
         (b"a,1,2\n", "separated by spaces"),
         (b"1 99999999\na 1\n", "1 to 65536"),
         (b"\x80\x04\x95\0\0\0\0", "save_word2vec_format"),

@@ -13,11 +13,12 @@ import pyarrow.compute as pc
 from xopen import xopen
 
 from spark_embed.base import files
-from spark_embed.base.arrow import index_in, strings, take, true_at
+from spark_embed.base.arrow import index_in, take, true_at
 from spark_embed.base.errors import SparkEmbedError
 from spark_embed.vectors.evaluation import Score, compare_on
 from spark_embed.vectors.evaluation_sets import Locations, read_sets
 from spark_embed.vectors.exchange import binary, fasttext, spark_ml, text
+from spark_embed.vectors.exchange.destination import destination
 from spark_embed.vectors.exchange.rows import FORMATS, PRECISIONS
 from spark_embed.vectors.exchange.shrinking import neighbour_overlap, shrunk
 from spark_embed.vectors.word_vectors import StoreLike, WordVectors
@@ -56,11 +57,8 @@ def export_vectors(
             raise SparkEmbedError(f"{flag} cannot be {value!r}: expected one of {', '.join(choices)}")
     if precision != "float32" and format not in TEXT_FORMATS:
         raise SparkEmbedError(f"{format} holds only float32; for {precision} use --format word2vec or glove")
-    url = files.absolute(to)
-    fs, path = files.locate(url)
     is_folder = format == "spark-ml"
-    if fs.isfile(path) if is_folder else fs.isdir(path):
-        raise SparkEmbedError(f"{url} is in the way; give --to the name of a {'folder' if is_folder else 'file'}")
+    url = destination(to, is_folder)
     sets = read_sets(eval_files)
     full = source if isinstance(source, WordVectors) else WordVectors.of(source, method)
     vectors = shrunk(full, max_words, dim, precision)
@@ -77,25 +75,25 @@ def export_vectors(
                 (fasttext.write_model if format == "fasttext" else binary.write_rows)(file, words, vectors)
     before, after = compare_on([full, vectors], sets)
     overlap = None if vectors is full else neighbour_overlap(full, vectors)
+    fs, path = files.locate(url)
     return Exported(url, len(vectors), vectors.dim, fs.du(path), respelled, overlap, before, after)
 
 
 def _without_spaces(words: pa.Array, space_as: str) -> tuple[pa.Array, int]:
     if not space_as or re.search(SEPARATOR, space_as):
         raise SparkEmbedError(f"--space-as cannot be {space_as!r}: expected some text without a space")
-    spaced = pc.match_substring_regex(words, f"{SEPARATOR}|^$")
-    ids = true_at(spaced)
+    ids = true_at(pc.match_substring_regex(words, f"{SEPARATOR}|^$"))
     if not len(ids):
         return words, 0
-    old = take(words, ids).to_pylist()
-    new = strings(space_as.join(re.split(SEPARATOR, word or " ")) for word in old)
+    respelled = pc.replace_substring_regex(words, f"{SEPARATOR}|^$", space_as.replace("\\", "\\\\"))
+    new = take(respelled, ids)
     clashes = np.flatnonzero((index_in(new, words) >= 0) | (index_in(new, new) != np.arange(len(new))))
     if len(clashes):
         raise SparkEmbedError(
-            f"this format has no spaces in words, and {old[clashes[0]]!r} would merge with "
+            f"this format has no spaces in words, and {words[ids[clashes[0]]].as_py()!r} would merge with "
             f"{new[clashes[0]].as_py()!r}; give --space-as another character"
         )
-    return pc.replace_with_mask(words, spaced, new), len(ids)
+    return respelled, len(ids)
 
 
 @contextlib.contextmanager

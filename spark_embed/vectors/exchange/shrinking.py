@@ -1,10 +1,13 @@
 """Makes vectors smaller for an export, and measures what that loses."""
 
+from collections.abc import Iterator
+from functools import cached_property
+
 import numpy as np
 
 from spark_embed.base.errors import SparkEmbedError
 from spark_embed.vectors.exchange.rows import BLOCK_VALUES
-from spark_embed.vectors.space import inverse
+from spark_embed.vectors.space import WordSpace, inverse
 from spark_embed.vectors.word_vectors import WordVectors
 
 OVERLAP_WORDS, OVERLAP_NEIGHBOURS = 1000, 10
@@ -20,15 +23,39 @@ def shrunk(vectors: WordVectors, max_words: int | None, dim: int | None, precisi
     if (size, dim, precision) == (len(vectors), vectors.dim, "float32"):
         return vectors
     axes = _principal_axes(vectors, size, dim) if dim < vectors.dim else None
-    matrix = np.empty((size, dim), np.float32)
-    for span, rows in vectors.blocks(BLOCK_VALUES // vectors.dim, size):
-        matrix[span] = _rounded(rows if axes is None else rows @ axes, precision)
-    ngrams = vectors.ngrams if axes is None or vectors.ngrams is None else vectors.ngrams.projected(axes)
-    return WordVectors(vectors.words[:size], matrix, vectors.counts[:size], vectors.tokenizer, ngrams)
+    return Shrunk(vectors, size, axes, precision)
+
+
+class Shrunk(WordVectors):
+    """The first `size` words, projected on `axes` and rounded. Rows are made when asked for, and none is kept."""
+
+    def __init__(self, full: WordVectors, size: int, axes: np.ndarray | None, precision: str) -> None:
+        WordSpace.__init__(self, full.words[:size], full.counts[:size], full.tokenizer)
+        self._full, self._axes, self._precision = full, axes, precision
+        self.dim = full.dim if axes is None else axes.shape[1]
+        self.ngrams = full.ngrams if axes is None or full.ngrams is None else full.ngrams.projected(axes)
+
+    @property
+    def matrix(self) -> np.ndarray:
+        return self.rows(np.arange(len(self)))
+
+    @cached_property
+    def norms(self) -> np.ndarray:
+        return np.concatenate([np.linalg.norm(rows, axis=1) for _, rows in self.blocks(BLOCK_VALUES // self.dim)])
+
+    def blocks(self, size: int, limit: int | None = None) -> Iterator[tuple[slice, np.ndarray]]:
+        for span, rows in self._full.blocks(size, len(self) if limit is None else min(limit, len(self))):
+            yield span, self._smaller(rows)
+
+    def rows(self, ids: np.ndarray) -> np.ndarray:
+        return self._smaller(self._full.rows(ids))
+
+    def _smaller(self, rows: np.ndarray) -> np.ndarray:
+        return _rounded(rows if self._axes is None else rows @ self._axes, self._precision).astype(np.float32)
 
 
 def neighbour_overlap(before: WordVectors, after: WordVectors) -> float | None:
-    """The share of their nearest neighbours that words keep, over evenly spaced words of `after`."""
+    """The fraction of their nearest neighbours that words keep, over evenly spaced words of `after`."""
     ids = np.linspace(0, len(after) - 1, min(OVERLAP_WORDS, len(after))).round().astype(np.int64)
     old, new = before.nearest(ids, OVERLAP_NEIGHBOURS)[0], after.nearest(ids, OVERLAP_NEIGHBOURS)[0]
     return float((old[:, :, None] == new[:, None, :]).any(axis=2).mean()) if old.size else None
@@ -48,6 +75,6 @@ def _rounded(rows: np.ndarray, precision: str) -> np.ndarray:
         # Each row gets the whole range, which keeps its direction and gives up its length.
         peaks = np.abs(rows).max(axis=1, keepdims=True).astype(np.float64)
         return np.rint(rows * 127 * inverse(peaks))
-    if precision == "float16" and np.abs(rows).max() > np.finfo(np.float16).max:
+    if precision == "float16" and np.abs(rows).max(initial=0) > np.finfo(np.float16).max:
         raise SparkEmbedError(f"the value {np.abs(rows).max():g} is too large for --precision float16; use int8")
     return rows.astype(precision, copy=False)

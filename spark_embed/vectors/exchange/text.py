@@ -22,7 +22,15 @@ from spark_embed.vectors.exchange.rows import (
     in_parallel,
     miscounted,
 )
-from spark_embed.vectors.exchange.text_lines import NUMBER, BrokenLine, Layout, excerpt, usual_dim, word_and_values
+from spark_embed.vectors.exchange.text_lines import (
+    NUMBER,
+    BrokenLine,
+    Layout,
+    excerpt,
+    lacks_words,
+    usual_dim,
+    word_and_values,
+)
 from spark_embed.vectors.word_vectors import WordVectors
 
 HEADER = re.compile(rb"\s*(\d{1,18})[ \t]+(\d{1,18})[ \t]*(?:\n|\Z)")
@@ -42,6 +50,8 @@ def read_rows(source: Source, with_header: bool) -> Iterator[FileRows]:
                 f"{url} starts with {excerpt(sample[0][1] if sample else b'')}; "
                 "expected `ROWS DIM`, or a word and its numbers, separated by spaces or tabs"
             )
+        if lacks_words([line for _, line in sample]):
+            raise SparkEmbedError(f"{url} holds numbers but no words; start each line with its word")
     elif sample and (header := HEADER.match(sample[0][1])):
         declared, dim = map(int, header.groups())
     else:

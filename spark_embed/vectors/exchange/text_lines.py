@@ -31,6 +31,12 @@ def usual_dim(lines: list[bytes]) -> int:
     return min(statistics.multimode(counts), default=0)
 
 
+def lacks_words(lines: list[bytes]) -> bool:
+    """A bare matrix, whose first column would be taken for the words."""
+    firsts = [line.split()[0] for line in lines]
+    return len(firsts) > 1 and all(NUMBER.fullmatch(first) and _decimals(first) for first in firsts)
+
+
 def word_and_values(line: bytes, dim: int) -> tuple[bytes, list[float]]:
     fields = line.rsplit(None, dim)
     if len(fields) == dim and line[:1].isspace() and NUMBER.fullmatch(fields[0].strip()):
@@ -82,7 +88,7 @@ class Layout(NamedTuple):
         if self.has_row_numbers and (number := ROW_NUMBER.match(word)):
             word = word[number.end() :]
         quoted = word.startswith(b'"') and QUOTED.fullmatch(word)
-        return ESCAPED_QUOTE.sub(b'"', quoted[1]) if quoted and (self.has_quotes or b" " in word) else word
+        return ESCAPED_QUOTE.sub(b'"', quoted[1]) if quoted and (self.has_quotes or len(word.split()) > 1) else word
 
 
 def _names_columns(line: bytes, dim: int) -> bool:
