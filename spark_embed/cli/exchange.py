@@ -11,7 +11,7 @@ from spark_embed.vectors.exchange.rows import FORMATS, IMPORT_FORMATS, PRECISION
 
 def export_arguments(parser: ArgumentParser) -> None:
     add_store_arguments(parser)
-    parser.add_argument("--method", metavar="M", help="(default: the store's first)")
+    parser.add_argument("--method", metavar="M", help="the model to write (default: the store's first)")
     parser.add_argument("--format", choices=FORMATS, required=True)
     parser.add_argument(
         "--to", "--out", metavar="FILE", required=True, help="a name ending .gz, .bz2, .xz or .zst compresses"
@@ -52,13 +52,14 @@ def import_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--max-words", type=int, metavar="N", help="read only the first N words")
     parser.add_argument("--encoding", metavar="NAME", help="of the words, such as latin-1 or gbk (default: UTF-8)")
     parser.add_argument("--skip-bad-records", action="store_true", help="skip and count broken rows")
+    parser.add_argument("--force", action="store_true", help="publish even if it scores worse than the earlier import")
     add_json_flag(parser)
 
 
 def import_command(args: Namespace) -> None:
     from spark_embed.vectors.exchange.importing import import_vectors
 
-    options = {name: getattr(args, name) for name in ("max_words", "skip_bad_records", "encoding")}
+    options = {name: getattr(args, name) for name in ("max_words", "skip_bad_records", "encoding", "force")}
     done = import_vectors(args.file, args.out, args.format, **options)
     if args.json:
         show([asdict(done)], as_json=True)

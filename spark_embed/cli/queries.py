@@ -15,7 +15,7 @@ from spark_embed.vectors.sparse import SPARSE_METHODS, representation
 if TYPE_CHECKING:
     from spark_embed.vectors.evaluation import Score
 
-METHOD_HELP = f"a trained method, imported, or {', '.join(SPARSE_METHODS)}"
+METHOD_HELP = f"a model's name, such as sgns or imported, or {', '.join(SPARSE_METHODS)}"
 
 
 def add_methods(parser: ArgumentParser, note: str = "") -> None:
@@ -136,6 +136,9 @@ def evaluate_arguments(parser: ArgumentParser) -> None:
         "files", metavar="FILE", nargs="*", help="word pairs, analogies or a folder (default: the store's --eval-files)"
     )
     add_methods(parser)
+    parser.add_argument(
+        "--rating-column", metavar="NAME", help="name or number of the ratings' column (default: the store's setting)"
+    )
     parser.add_argument("--sections", action="store_true", help="show each section of an analogy file in the table")
     parser.add_argument(
         "--analogy-words",
@@ -151,7 +154,7 @@ def evaluate_command(args: Namespace) -> None:
     from spark_embed.vectors.evaluation_sets import read_sets
 
     store = _store(args)
-    sets = read_sets(args.files or store.settings.eval_files)
+    sets = read_sets(args.files or store.settings.eval_files, args.rating_column or store.settings.rating_column)
     if not sets:
         raise SparkEmbedError("name a word-pair file, an analogy file or a folder of them")
     spaces = {method: representation(store, method) for method in args.method or store.methods or [store.method()]}

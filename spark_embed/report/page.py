@@ -13,6 +13,7 @@ from spark_embed.report.markup import Markup, tag
 from spark_embed.report.word_map import word_map
 from spark_embed.store.store import Store
 from spark_embed.vectors.evaluation_sets import Locations, read_sets
+from spark_embed.vectors.exchange.destination import destination
 from spark_embed.vectors.sparse import representation
 
 MAP_WORDS, MAX_MAP_WORDS = 2000, 10_000
@@ -36,14 +37,11 @@ def write_report(
     """Writes the report on a version and gives its location. The first of the methods is the one that is mapped."""
     if not 1 <= words <= MAX_MAP_WORDS:
         raise SparkEmbedError(f"--words cannot be {words}: expected 1 to {MAX_MAP_WORDS:,}")
-    url = files.absolute(to)
-    fs, path = files.locate(url)
-    if fs.isdir(path):
-        raise SparkEmbedError(f"{url} is in the way; give --to the name of a file")
+    url = destination(to)
     store = store if isinstance(store, Store) else Store(store)
     methods = [methods] if isinstance(methods, str) else methods
     spaces = {method: representation(store, method) for method in methods or store.methods}
-    sets = read_sets(eval_files or store.settings.eval_files) if spaces else []
+    sets = read_sets(eval_files or store.settings.eval_files, store.settings.rating_column) if spaces else []
     contents = {
         "Corpus": sections.corpus(store, spaces),
         "Loss": sections.training(store, spaces),

@@ -30,9 +30,13 @@ class Score:
         return self.covered / self.total
 
 
-def evaluate(vectors: WordSpace, files: Locations, analogy_words: int = ANALOGY_WORDS) -> list[Score]:
+def evaluate(
+    vectors: WordSpace, files: Locations, analogy_words: int = ANALOGY_WORDS, rating_column: str | None = None
+) -> list[Score]:
     """A score for each file, or for each file of a folder. Analogies use the commonest `analogy_words` words."""
-    return score_sets(vectors, read_sets(files), analogy_words)
+    if rating_column is None and vectors.tokenizer:
+        rating_column = vectors.tokenizer.settings.rating_column
+    return score_sets(vectors, read_sets(files, rating_column), analogy_words)
 
 
 def score_sets(
@@ -79,7 +83,7 @@ def _ids(vectors: WordSpace, rows: Sequence[Sequence[str]]) -> np.ndarray:
 
 def _score_pairs(spaces: Sequence[WordSpace], pairs: Pairs) -> list[Score]:
     ids = np.array([_ids(space, pairs.words) for space in spaces])
-    is_known = (ids >= 0).all(axis=2)
+    is_known = ids.min(axis=2) >= 0
     is_covered = is_known.all(axis=0)
     ratings = np.array(pairs.ratings)[is_covered]
     values = [_rho(space.pair_cosines(*own[is_covered].T), ratings) for space, own in zip(spaces, ids, strict=True)]

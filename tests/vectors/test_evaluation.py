@@ -156,3 +156,12 @@ def test_compared_models_choose_among_the_same_answers(tmp_path):
 def test_a_model_that_orders_no_pairs_scores_zero_and_keeps_the_set_in_its_mean(tmp_path):
     flat = WordVectors(["king", "queen", "hotel", "motel"], np.eye(4))
     assert compare_on([flat], [read(tmp_path, PAIRS)])[0][0].value == 0
+
+
+def test_the_rating_column_is_the_given_one_or_else_the_stores(make_store, command, tmp_path):
+    store = make_store({"sgns": (["a", "b", "c"], [[1, 0], [1, 1], [0, 1]])}, rating_column="second")
+    pairs, vectors = tmp_path / "pairs", WordVectors.of(store)
+    pairs.write_text("x\ty\tfirst\tsecond\na\tb\t9\t1\na\tc\t2\t8\n")
+    for column, rho in {None: -1, "first": 1, "4": -1}.items():
+        (found,) = command("evaluate", store.root, pairs, "--json", *(["--rating-column", column] if column else []))
+        assert found["quality"] == quality(evaluate(vectors, pairs, rating_column=column)) == pytest.approx(rho)

@@ -5,9 +5,9 @@ import os
 from spark_embed.base import files
 from spark_embed.base.errors import SparkEmbedError
 from spark_embed.store.views import VIEWS_FILE
-from spark_embed.store.writer import is_own_name
+from spark_embed.store.writer import RESERVE, is_own_name
 
-STORE_ONLY = (files.STORE_MARKER, VIEWS_FILE, "manifests")
+STORE_ONLY = (files.STORE_MARKER, VIEWS_FILE, RESERVE, "manifests")
 STORE_AREAS = ("data", "segments", "runs", "heartbeats")  # a user's files may lie beside the store's here
 
 

@@ -21,7 +21,7 @@ from spark_embed.vectors.exchange import binary, fasttext, spark_ml, text
 from spark_embed.vectors.exchange.destination import destination
 from spark_embed.vectors.exchange.rows import FORMATS, PRECISIONS
 from spark_embed.vectors.exchange.shrinking import neighbour_overlap, shrunk
-from spark_embed.vectors.word_vectors import StoreLike, WordVectors
+from spark_embed.vectors.word_vectors import StoreLike, WordVectors, snapshot_of
 
 TEXT_FORMATS = ("word2vec", "glove")
 SEPARATOR = r"[\x00\t-\r ]"  # the formats have no escapes, and their readers end a word at one of these
@@ -59,8 +59,11 @@ def export_vectors(
         raise SparkEmbedError(f"{format} holds only float32; for {precision} use --format word2vec or glove")
     is_folder = format == "spark-ml"
     url = destination(to, is_folder)
-    sets = read_sets(eval_files)
-    full = source if isinstance(source, WordVectors) else WordVectors.of(source, method)
+    if isinstance(source, WordVectors):
+        full, sets = source, read_sets(eval_files)
+    else:
+        store = snapshot_of(source)
+        full, sets = WordVectors.of(store, method), read_sets(eval_files, store.settings.rating_column)
     vectors = shrunk(full, max_words, dim, precision)
 
     if is_folder:
