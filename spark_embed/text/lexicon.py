@@ -22,6 +22,8 @@ class Lexicon:
         self._tokenizer, self._is_ready_made = tokenizer, is_ready_made
         self._piece_numbers, self._word_numbers = Numbering(), Numbering()
         self.words = utf8_strings([])
+        # A run of stop words may cross pieces, so then all stop words get ids and are taken out of the stream.
+        self._drops_later = not is_ready_made and tokenizer.separators is not None and bool(tokenizer.stop_runs)
         # Piece p stands for the words `_word_ids[_starts[p] : _starts[p + 1]]`.
         self._starts, self._word_ids = np.zeros(1, np.int64), np.empty(0, np.int32)
 
@@ -40,12 +42,40 @@ class Lexicon:
 
         if self.pieces > known:
             self._learn(strings_at(letters, offsets), place_of)
+        if self._drops_later:
+            return self._expand_without_stops(piece_ids)
         return expand(piece_ids, self._starts, self._word_ids)
+
+    def _expand_without_stops(self, piece_ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        # The words of the pieces, between the same control codes.
+        sizes = np.where(piece_ids < 0, 1, np.diff(self._starts, append=0)[np.maximum(piece_ids, 0)])
+        ids = np.repeat(piece_ids, sizes)
+        within = np.arange(len(ids)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+        is_word = ids >= 0
+        ids[is_word] = self._word_ids[self._starts[ids[is_word]] + within[is_word]]
+
+        runs = [*self._tokenizer.stop_runs, *zip(self._tokenizer.stop_words)]
+        distinct = list({word for run in runs for word in run})
+        known = {
+            word: id_ for word, id_ in zip(distinct, index_in(strings(distinct), self.words), strict=True) if id_ >= 0
+        }
+        runs_of_ids = [[known[word] for word in run] for run in runs if known.keys() >= set(run)]
+        is_dropped = np.isin(ids, [run[0] for run in runs_of_ids if len(run) == 1])
+        longer = [run for run in runs_of_ids if len(run) > 1]
+        candidates = np.flatnonzero(np.isin(ids, [run[0] for run in longer]))
+        first_words = ids[candidates]
+        for run in longer:
+            starts = candidates[first_words == run[0]]
+            for step, word in enumerate(run[1:], 1):  # the stream ends in a break, which matches no word
+                starts = starts[ids[starts + step] == word]
+            is_dropped[starts[:, None] + np.arange(len(run))] = True
+        return expand(ids[~is_dropped], np.arange(len(self.words) + 1), np.arange(len(self.words), dtype=np.int32))
 
     def _learn(self, pieces: pa.Array, place_of: Callable[[int], str]) -> None:
         is_word = self._is_word(pieces)
         plain, others = np.flatnonzero(is_word), np.flatnonzero(~is_word)
-        split = self._split_ready_made if self._is_ready_made else self._tokenizer.words
+        split = self._tokenizer.all_words if self._drops_later else self._tokenizer.words
+        split = self._split_ready_made if self._is_ready_made else split
         cut: list[list[str]] = []
         try:
             cut.extend(map(split, take(pieces, others).to_pylist()))

@@ -1,6 +1,5 @@
 """Finds the shards that files, folders and globs stand for."""
 
-import contextlib
 import os
 import re
 import shlex
@@ -14,15 +13,23 @@ from typing import Any
 from spark_embed.base import files
 from spark_embed.base.errors import SparkEmbedError
 from spark_embed.base.settings import Settings
+from spark_embed.text.commits import Commits, is_web
 from spark_embed.text.records import Shard
 
-# What Hadoop, Spark and desktops leave beside data. Any other name that starts with `_` is data.
+# What writers keep their unfinished files and their logs in, and the markers that they leave.
+_SCRATCH = re.compile(
+    r"(?<![^/])(_temporary|_spark_metadata|_(task_)?tmp\.[^/]*|_impala_insert_staging|__magic[^/]*|\.(hive|spark)-staging[^/]*)(?![^/])"
+)
+_MARKER = re.compile(r"_SUCCESS|_(common_)?metadata|_(started|committed)_.*")
+# With what desktops leave beside data. Any other name that starts with `_` is data.
 _HOUSEKEEPING = re.compile(
-    r"\..*|_SUCCESS|_temporary|_(common_|spark_)?metadata|_(started|committed)_.*|__MACOSX|Thumbs\.db|desktop\.ini"
-    r"|.*(\.crc|\._COPYING_|_\$folder\$)",
+    rf"\..*|{_SCRATCH.pattern}|{_MARKER.pattern}|__MACOSX|Thumbs\.db|desktop\.ini|.*(\.crc|\._COPYING_|_\$folder\$)",
     re.DOTALL,
 )
-_MEDIA = re.compile(r"\.(png|jpe?g|gif|ico|webp|tiff?|mp[34]|wav|pdf|docx?|xlsx?|pptx?|woff2?|ttf|pyc)(\.gz)?$", re.I)
+_MEDIA = re.compile(
+    r"\.(png|jpe?g|gif|ico|webp|tiff?|mp[34]|wav|pdf|docx?|xlsx?|pptx?|woff2?|ttf|pyc)(\.gz)?(?=(#\d+)?$)", re.I
+)
+_STAMP_KEYS = ("ETag", "etag", "mtime", "updated", "Last-Modified", "created")
 _WILDCARD = re.compile(r"[*?\[]")
 
 
@@ -35,13 +42,15 @@ def list_shards(inputs: Sequence[str], settings: Settings, matched: set[str] | N
     shards: dict[str, Shard] = {}
     for given in inputs:
         try:
-            shards.update((shard.url, shard) for shard in search.shards(given))
+            shards.update((shard.url, shard) for shard in search.shards(given) if search.commits.holds(shard.url))
         except OSError as error:
-            raise SparkEmbedError(f"cannot list {error.filename or given}: {error.strerror or error}") from error
+            raise SparkEmbedError(
+                f"cannot list {error.filename or files.absolute(given)}: {error.strerror or error}"
+            ) from error
     if inputs and not shards and not search.excluded_any:
         raise SparkEmbedError(
-            f"there are no data files in {', '.join(map(str, inputs))}; "
-            "hidden files, markers and our own results do not count"
+            f"there are no data files in {', '.join(map(files.absolute, inputs))}; "
+            "hidden files, markers, uncommitted files and our own results do not count"
         )
     _refuse_media(sorted(shards))
     return sorted(_each_file_once(shards.values()), key=lambda shard: shard.url)
@@ -67,7 +76,7 @@ def _links_to(path: str) -> int:
 def _refuse_media(urls: Sequence[str]) -> None:
     """A reader would refuse these too, but only one in each run."""
     if found := [match for match in map(_MEDIA.search, urls) if match]:
-        patterns = sorted({f"--exclude {shlex.quote('*' + match[0])}" for match in found})
+        patterns = sorted({f"--exclude {shlex.quote('*' + match.string[match.start() :])}" for match in found})
         raise SparkEmbedError(
             f"{found[0].string} is a binary file, not text, and the input has {len(found):,} such; "
             f"leave them out with {' '.join(patterns)}"
@@ -101,34 +110,33 @@ class _Search:
     def __init__(self, exclude: Sequence[str], matched: set[str]) -> None:
         self.exclude, self.matched = exclude, matched
         self.excluded_any = False
-        self.plain_folders: set[str] = set()  # known to be no table
+        self.commits = Commits()
 
     def shards(self, given: str) -> Iterator[Shard]:
         if not str(given):
             raise SparkEmbedError("an input is the empty string; name a file, a folder or a glob")
         url = files.absolute(given)
-        if self._excludes(url):
+        # A shell that expands `table/*` names these too.
+        if self._excludes(url) or _SCRATCH.search(url):
             return
         try:
             shard = _look_up(url)
         except (FileNotFoundError, NotADirectoryError):
             yield from self._glob(given, url)
             return
-        if shard:
-            yield shard
-        elif not url.endswith("/_temporary"):
-            self._refuse_table_around(url)
+        if shard is None:
             yield from self._walk(url, ["**"])
+        elif not _MARKER.fullmatch(url.rpartition("/")[2]):
+            yield shard
 
     def _glob(self, given: str, url: str) -> Iterator[Shard]:
-        wildcard = _WILDCARD.search(url)
+        wildcard = None if is_web(url) else _WILDCARD.search(url)
         if not wildcard:
-            raise SparkEmbedError(f"the input {given} does not exist; check the path")
+            raise SparkEmbedError(f"the input {given if files.is_local(url) else url} does not exist; check the path")
         base = url[: wildcard.start()].rpartition("/")[0]
         excluded_before, self.excluded_any = self.excluded_any, False
         found = []
         if files.exists(base or "/"):
-            self._refuse_table_around(base)
             found = list(self._walk(base, url[len(base) + 1 :].split("/")))
         if not found and not self.excluded_any:
             raise SparkEmbedError(f"no file matches {given}; check the pattern")
@@ -143,7 +151,7 @@ class _Search:
         entries = _entries(folder)
         if files.STORE_MARKER in entries or files.RESULT_MARKER in entries:
             return
-        _refuse_table(folder, list(entries))
+        self.commits.visit(folder, entries)
         for name, info in entries.items():
             url = f"{folder}/{name}"
             remainders = _after(name, pattern)
@@ -165,18 +173,6 @@ class _Search:
         self.matched |= found
         self.excluded_any |= bool(found)
         return bool(found)
-
-    def _refuse_table_around(self, folder: str) -> None:
-        """A table's partition or `data` folder holds deleted rows just as the whole does."""
-        while True:
-            parent, _, name = folder.rpartition("/")
-            if not ("=" in name or name == "data") or not parent.strip("/") or parent.endswith("/"):
-                return
-            if parent not in self.plain_folders:
-                with contextlib.suppress(PermissionError):
-                    _refuse_table(parent, files.names(parent))
-                self.plain_folders.add(parent)
-            folder = parent
 
 
 def _after(name: str, pattern: list[str]) -> list[list[str]]:
@@ -201,25 +197,6 @@ def _begins_with(names: list[str], parts: list[str]) -> bool:
     if parts[0] == "**":
         return any(_begins_with(names[start:], parts[1:]) for start in range(len(names)))
     return bool(names) and _matches(names[0], parts[0]) and _begins_with(names[1:], parts[1:])
-
-
-def _refuse_table(folder: str, names: list[str]) -> None:
-    if "_delta_log" in names:
-        kind = "a Delta"
-    elif ".hoodie" in names:
-        kind = "a Hudi"
-    elif "metadata" in names and "data" in names and any(map(_is_iceberg_file, files.names(f"{folder}/metadata"))):
-        kind = "an Iceberg"
-    else:
-        return
-    raise SparkEmbedError(
-        f"{folder} is {kind} table, whose files also hold deleted rows; "
-        "pass it as the input table:NAME, or as a DataFrame in the Python API"
-    )
-
-
-def _is_iceberg_file(name: str) -> bool:
-    return name.endswith((".metadata.json", ".metadata.json.gz"))
 
 
 def _entries(folder: str) -> dict[str, dict[str, Any]]:
@@ -257,8 +234,8 @@ def _local_shard(url: str) -> Shard:
 
 
 def _shard(url: str, info: dict[str, Any]) -> Shard:
-    stamp = next((info[key] for key in ("ETag", "etag", "mtime", "updated", "created") if info.get(key)), "none")
-    return Shard(url, info["size"], str(stamp.timestamp() if hasattr(stamp, "timestamp") else stamp).strip('"'))
+    stamp = next((info[key] for key in _STAMP_KEYS if info.get(key)), "none")
+    return Shard(url, info["size"] or 0, str(stamp.timestamp() if hasattr(stamp, "timestamp") else stamp).strip('"'))
 
 
 def as_list(inputs: Any) -> list[Any]:

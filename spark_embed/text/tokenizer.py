@@ -46,12 +46,18 @@ class Tokenizer:
 
     def words(self, text: str) -> list[str]:
         """The tokens of a text before phrases are joined."""
+        if self.stop_runs:
+            return [word for line in _LINE.findall(text) for word in self._without_stop_runs(self.all_words(line))]
+        words, stop_words = self.all_words(text), self.stop_words
+        return [word for word in words if word not in stop_words] if stop_words else words
+
+    def all_words(self, text: str) -> list[str]:
+        """Stop words included."""
         words = self._split(text)
         if len(text) > _SAFE_LENGTH:
             for word in words:
                 _check_length(word)
-        stop_words = self.stop_words
-        return [word for word in words if word not in stop_words] if stop_words else words
+        return words
 
     def join_phrases(self, words: list[str]) -> list[str]:
         """One line's words, with each phrase joined, greedily from the left."""
@@ -94,8 +100,30 @@ class Tokenizer:
 
     @cached_property
     def stop_words(self) -> frozenset[str]:
-        """The words that the given stop words are cut into: `Don't` gives `don` and `t`."""
-        return frozenset(word for given in self.settings.stop_words for word in self._split(given))
+        """The given stop words that are one word to this tokenizer."""
+        return frozenset(words[0] for words in map(self._split, self.settings.stop_words) if len(words) == 1)
+
+    @cached_property
+    def stop_runs(self) -> frozenset[tuple[str, ...]]:
+        """Those that it cuts up, such as `new_york`. Their words are dropped only where they stand together."""
+        given = self.settings.stop_words
+        unjoined = [word.replace(PHRASE_JOINER, " ") for word in given if self.settings.phrases]
+        runs = (tuple(words) for words in map(self._split, (*given, *unjoined)) if len(words) > 1)
+        return frozenset(run for run in runs if not self.stop_words.issuperset(run))
+
+    def _without_stop_runs(self, words: list[str]) -> list[str]:
+        dropped = {
+            place
+            for size in self._stop_run_sizes
+            for start in range(len(words) - size + 1)
+            if tuple(words[start : start + size]) in self.stop_runs
+            for place in range(start, start + size)
+        }
+        return [word for place, word in enumerate(words) if place not in dropped and word not in self.stop_words]
+
+    @cached_property
+    def _stop_run_sizes(self) -> set[int]:
+        return set(map(len, self.stop_runs))
 
     @cached_property
     def whole_stop_words(self) -> frozenset[str]:

@@ -13,6 +13,7 @@ from scipy import sparse
 from spark_embed.base.arrow import index_in, strings
 from spark_embed.base.errors import SparkEmbedError
 from spark_embed.text.decoding import read_text
+from spark_embed.text.separated import small_table
 from spark_embed.vectors.space import WordList
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 Synonyms: TypeAlias = "WordNet | str | os.PathLike[str] | Iterable[Sequence[str]] | None"
 
 MAX_GROUP = 1000  # a group's links grow with the square of its size
-SEPARATOR = re.compile(r"[\t,;|]|=>|->|:\s")
+WITHIN_CELL = re.compile(r"[\t\n,;|]|=>|->|:\s")
 HEADING = re.compile(r"((head|key)?word|term|lemma|synonym|alias|variant|canonical)(e?s)?[ _]?\d*", re.IGNORECASE)
 
 
@@ -41,16 +42,18 @@ def synonym_groups(synonyms: Synonyms) -> list[Sequence[str]]:
 
 def read_synonyms(url: str) -> list[list[str]]:
     """A group a line. Spaces separate its words only in a file that mostly has no other separator."""
+    text = unicodedata.normalize("NFC", read_text(url))
+    # A cell may hold a list of its own, as in `car<TAB>auto, motor car`.
     lines = [
-        (number, line)
-        for number, line in enumerate(unicodedata.normalize("NFC", read_text(url)).split("\n"), 1)
-        if line.strip(' \t,;|"') and not line.lstrip(' "').startswith(("#", "sep="))
+        (row.line, [part for cell in row.cells for part in WITHIN_CELL.split(cell)])
+        for row in small_table(text, "\t;,|")
+        if not row.cells[0].startswith("#")
     ]
-    separated = sum(bool(SEPARATOR.search(line.strip())) for _, line in lines)
+    separated = sum(len(cells) > 1 for _, cells in lines)
     by_spaces = not separated or (len(lines) > 3 and 2 * separated < len(lines))
     groups: list[list[str]] = []
-    for number, line in lines:
-        cells = [word for cell in SEPARATOR.split(line) for word in (cell.split() if by_spaces else [cell])]
+    for number, cells in lines:
+        cells = " ".join(cells).split() if by_spaces else cells
         words = [word for cell in cells if (word := " ".join(cell.strip().strip('"“”').split()))]
         if len(words) > MAX_GROUP:
             raise SparkEmbedError(f"{url} line {number} has over {MAX_GROUP:,} words; put each group on its own line")
