@@ -26,10 +26,14 @@ def note(text: str) -> Markup:
     return tag("p", text, class_="note")
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Markup:
-    body = (tag("tr", *(tag("td", _cell(value)) for value in row)) for row in rows)
+def table(header: Sequence[str], rows: Iterable[Sequence[object]], class_: str = "scroll") -> Markup:
+    """With the class `wide`, a narrow screen shows each row as a card, in which every cell names its column."""
+
+    def cells(row: Sequence[object]) -> Iterable[Markup]:
+        return (tag("td", _cell(value), title=name) for name, value in zip(header, row, strict=True))
+
     head = tag("thead", tag("tr", *(tag("th", name) for name in header)))
-    return tag("div", tag("table", head, tag("tbody", *body)), class_="scroll")
+    return tag("div", tag("table", head, tag("tbody", *(tag("tr", *cells(row)) for row in rows))), class_=class_)
 
 
 def data(value: Any, **attributes: str) -> Markup:
@@ -38,19 +42,19 @@ def data(value: Any, **attributes: str) -> Markup:
     return tag("script", Markup(text), type="application/json", **attributes)
 
 
-def chart(traces: list[dict], **layout: Any) -> Markup:
+def chart(traces: list[dict], style: str = "", **layout: Any) -> Markup:
     """A plotly figure, which the page's script draws."""
-    return tag("div", data({"traces": traces, "layout": layout}), class_="chart")
+    return tag("div", data({"traces": traces, "layout": layout}), class_="chart", style=style)
 
 
-def chart_text(text: str) -> str:
+def chart_text(text: str, letters: int = SHOWN_LETTERS) -> str:
     """Plotly reads tags and entities in every label, and knows no entity for a quotation mark."""
-    return html.escape(shown(text), quote=False)
+    return html.escape(shown(text, letters), quote=False)
 
 
-def shown(word: str) -> str:
+def shown(word: str, letters: int = SHOWN_LETTERS) -> str:
     """A word cut to a readable length, with its invisible characters spelled out."""
-    word = word if len(word) <= SHOWN_LETTERS else word[:SHOWN_LETTERS] + "…"
+    word = word if len(word) <= letters else word[:letters] + "…"
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in word)
 
 

@@ -9,9 +9,11 @@ from plotly.offline import get_plotlyjs
 from spark_embed.base import files
 from spark_embed.base.errors import SparkEmbedError
 from spark_embed.report import sections
+from spark_embed.report.conclusions import conclusions
 from spark_embed.report.markup import Markup, tag
 from spark_embed.report.word_map import word_map
 from spark_embed.store.store import Store
+from spark_embed.vectors.evaluation import compare_on
 from spark_embed.vectors.evaluation_sets import Locations, read_sets
 from spark_embed.vectors.exchange.destination import destination
 from spark_embed.vectors.sparse import representation
@@ -34,7 +36,7 @@ def write_report(
     methods: Sequence[str] = (),
     words: int = MAP_WORDS,
 ) -> str:
-    """Writes the report on a version and gives its location. The first of the methods is the one that is mapped."""
+    """Writes the report on a version and gives its location. The first of the models is the one that is mapped."""
     if not 1 <= words <= MAX_MAP_WORDS:
         raise SparkEmbedError(f"--words cannot be {words}: expected 1 to {MAX_MAP_WORDS:,}")
     url = destination(to)
@@ -42,11 +44,13 @@ def write_report(
     methods = [methods] if isinstance(methods, str) else methods
     spaces = {method: representation(store, method) for method in methods or store.methods}
     sets = read_sets(eval_files or store.settings.eval_files, store.settings.rating_column) if spaces else []
+    scores = dict(zip(spaces, compare_on(list(spaces.values()), sets), strict=True))
     contents = {
+        "Conclusions": conclusions(store, scores),
         "Corpus": sections.corpus(store, spaces),
         "Loss": sections.training(store, spaces),
-        "Scores": sections.scores(spaces, sets),
-        "Words": word_map(spaces, words),
+        "Scores": sections.scores(scores),
+        "Words": word_map(store, spaces, words),
         "Changes": sections.changes(store),
     }
     files.write(url, _page(store, {title: content for title, content in contents.items() if content}).encode())
@@ -56,14 +60,13 @@ def write_report(
 def _page(store: Store, contents: dict[str, list[Markup]]) -> str:
     name = store.root.rpartition("/")[2]
     created = next(version.created for version in store.manifest.versions if version.number == store.number)
-    methods = (f"{method} ({store.vectors(method).dim})" for method in store.methods)
     about = f"Version {store.number}, published {created:%Y-%m-%d %H:%M} UTC"
-    if store.methods:
-        about += f" · methods and dimensions: {', '.join(methods)}"
+    if models := [f"{model} ({vectors.dim})" for model, vectors in store.models.items()]:
+        about += f" · models and dimensions: {', '.join(models)}"
     links = tag("nav", *(tag("a", title, href=f"#section-{title.lower()}") for title in contents))
     body = (tag("section", tag("h2", title), *part, id=f"section-{title.lower()}") for title, part in contents.items())
     head = tag("head", HEAD, tag("title", f"{name} · spark-embed report"), tag("style", _asset("report.css")))
-    scripts = tag("script", Markup(get_plotlyjs())), tag("script", _asset("report.js"))
+    scripts = tag("script", Markup(get_plotlyjs())), tag("script", _asset("word_map.js"), _asset("report.js"))
     header = tag("header", tag("h1", name), tag("p", about), links)
     return "<!doctype html>" + tag("html", head, tag("body", header, tag("main", *body), *scripts), lang="en")
 

@@ -1,18 +1,19 @@
 """The report's sections on the corpus, training, scores and changes. Each is of bounded size."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 import pyarrow.compute as pc
 
+from spark_embed.report.conclusions import ranked
 from spark_embed.report.markup import Markup, chart, chart_text, note, table, tag
 from spark_embed.store.store import Snapshot
-from spark_embed.vectors.evaluation import quality, score_sets
-from spark_embed.vectors.evaluation_sets import Analogies, Pairs
+from spark_embed.vectors.evaluation import Score
+from spark_embed.vectors.score_table import score_table
 from spark_embed.vectors.space import WordList, WordSpace
 
-CURVE_POINTS, LISTED_WORDS = 400, 200
-METHOD_COLOURS = ("#2f6fdb", "#e8833a", "#1f9d7a", "#c2477f", "#7b5cd6", "#b39412", "#3aa6c4", "#6b7686")
+CURVE_POINTS, LISTED_WORDS, TICK_LETTERS = 400, 200, 16
+MODEL_COLOURS = ("#2f6fdb", "#e8833a", "#1f9d7a", "#c2477f", "#7b5cd6", "#b39412", "#3aa6c4", "#6b7686")
 
 
 def corpus(store: Snapshot, spaces: Mapping[str, WordSpace]) -> list[Markup]:
@@ -46,49 +47,48 @@ def corpus(store: Snapshot, spaces: Mapping[str, WordSpace]) -> list[Markup]:
     return [*content, chart([curve], **axes)]
 
 
-def training(store: Snapshot, spaces: Mapping[str, WordSpace]) -> list[Markup]:
+def training(store: Snapshot, models: Iterable[str]) -> list[Markup]:
     curves = []
-    for method, colour in _colours(spaces).items():
-        if f"loss/{method}" not in store.tables:
+    for model, colour in _colours(models).items():
+        if f"loss/{model}" not in store.tables:
             continue
-        losses = store.read(f"loss/{method}").to_pydict()
-        unit = "round" if method == "svd" else "epoch"
+        losses = store.read(f"loss/{model}").to_pydict()
+        unit = "round" if store.vectors(model).singular_values else "epoch"
         curve = {"x": losses[unit], "y": losses["loss"], "mode": "lines+markers", "line": {"color": colour}}
         figure = chart([curve], xaxis=_axis(unit), margin={"l": 44, "r": 8, "t": 8, "b": 40})
-        curves.append(tag("div", tag("h3", method), figure))
+        curves.append(tag("div", tag("h3", model), figure))
     if not curves:
         return []
     return [note("Each method has its own loss, so heights do not compare."), tag("div", *curves, class_="columns")]
 
 
-def scores(spaces: Mapping[str, WordSpace], sets: Sequence[Pairs | Analogies]) -> list[Markup]:
-    if not spaces:
+def scores(found: Mapping[str, Sequence[Score]]) -> list[Markup]:
+    if not any(found.values()):
         return []
-    if not sets:
-        return [note("Give --eval files of word pairs or analogies to score the methods.")]
-    found = {method: score_sets(space, sets) for method, space in spaces.items()}
-    places = list(range(len(sets)))
+    colours, found = _colours(found), ranked(found)
+    names = [chart_text(score.name, TICK_LETTERS) for score in next(iter(found.values()))]
+    places = list(range(len(names)))
     bars = [
         {
             "type": "bar",
-            "name": method,
-            "x": places,
-            "y": [score.value for score in found[method]],
-            "marker": {"color": colour},
-            "hovertemplate": "%{y:.3f}",
+            "orientation": "h",
+            "name": chart_text(model),
+            "x": [score.value for score in of_model],
+            "y": places,
+            "marker": {"color": colours[model]},
+            "hovertemplate": "%{x:.3f}",
         }
-        for method, colour in _colours(spaces).items()
+        for model, of_model in found.items()
     ]
-    rows: list[list] = []
-    for of_set in zip(*found.values(), strict=True):
-        covered = " / ".join(dict.fromkeys(f"{score.covered:,}" for score in of_set))
-        first = of_set[0]
-        rows.append([first.name, first.measure, *(score.value for score in of_set), f"{covered} of {first.total:,}"])
-    rows.append(["quality", "mean", *map(quality, found.values()), ""])
-    names = {"tickvals": places, "ticktext": [chart_text(one.name) for one in sets], "automargin": True}
+    legend = (tag("span", model, style=f"border-color: {colours[model]}") for model in found)
+    ticks = {"tickvals": places, "ticktext": names, "automargin": True, "autorange": "reversed", "ticksuffix": " "}
+    height = 70 + len(names) * (14 + 12 * len(found))
+    header, rows, coverage = score_table(found)
     return [
-        chart(bars, xaxis=names, yaxis=_axis("score"), showlegend=True, legend={"orientation": "h", "y": 1.12}),
-        table(["set", "measure", *found, "covered"], rows),
+        tag("p", *legend, class_="legend"),
+        chart(bars, f"height: {height}px", xaxis=_axis("score"), yaxis=ticks),
+        table(header, rows, "wide"),
+        *([note(coverage)] if coverage else []),
     ]
 
 
@@ -108,17 +108,17 @@ def changes(store: Snapshot) -> list[Markup]:
         lists.append(tag("div", tag("h3", title), *cut, listing))
     content = [tag("div", *lists, class_="columns")]
     moved = rows.filter(pc.field("change") == "moved").sort_by("similarity")
-    for place, method in enumerate(sorted(moved["method"].unique().to_pylist())):
+    for place, model in enumerate(sorted(moved["method"].unique().to_pylist())):
         columns = ["word", "count", "similarity", "neighbours_before", "neighbours_after"]
-        cells = moved.filter(pc.field("method") == method).select(columns).slice(0, LISTED_WORDS).to_pydict().values()
+        cells = moved.filter(pc.field("method") == model).select(columns).slice(0, LISTED_WORDS).to_pydict().values()
         header = ["word", "count", "cosine with its old vector", "neighbours before", "neighbours after"]
-        listing, state = table(header, zip(*cells, strict=True)), {} if place else {"open": ""}
-        content.append(tag("details", tag("summary", f"Moved most in {method}"), listing, **state))
+        listing, state = table(header, zip(*cells, strict=True), "scroll wide"), {} if place else {"open": ""}
+        content.append(tag("details", tag("summary", f"Moved most in {model}"), listing, **state))
     return content
 
 
-def _colours(spaces: Mapping[str, WordSpace]) -> dict[str, str]:
-    return {method: METHOD_COLOURS[place % len(METHOD_COLOURS)] for place, method in enumerate(spaces)}
+def _colours(models: Iterable[str]) -> dict[str, str]:
+    return {model: MODEL_COLOURS[place % len(MODEL_COLOURS)] for place, model in enumerate(models)}
 
 
 def _axis(title: str, **options: object) -> dict:

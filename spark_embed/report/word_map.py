@@ -1,43 +1,53 @@
-"""The report's map of the commonest words, and their neighbours by each method."""
+"""The report's map of the commonest words, and their neighbours by each model."""
 
+import shlex
 from collections.abc import Mapping
 
 import numpy as np
 
-from spark_embed.report.markup import Markup, chart_text, data, note, shown, tag
-from spark_embed.vectors.space import WordSpace, top
+from spark_embed.report.markup import Markup, data, note, shown, tag
+from spark_embed.report.neighbour_lists import CANDIDATES, neighbour_lists
+from spark_embed.store.store import Store
+from spark_embed.vectors.space import WordSpace
 
-CANDIDATES = 100_000  # bounds the time that neighbours take
-NEIGHBOURS, BATCH, REGIONS = 10, 256, 10
+REGIONS = 10
 
 
-def word_map(spaces: Mapping[str, WordSpace], size: int) -> list[Markup]:
+def word_map(store: Store, spaces: Mapping[str, WordSpace], size: int) -> list[Markup]:
     if not spaces:
         return [note("This version has no vectors. Train some, or map its counts with --method ppmi.")]
-    method, mapped = next(iter(spaces.items()))
+    model, mapped = next(iter(spaces.items()))
     ids = np.arange(min(size, len(mapped)))
-    words = mapped.words_at(ids)
     points, regions = _layout(mapped.cosines(ids, len(ids)))
+    near = neighbour_lists(spaces, mapped.words_at(ids))
+    version = [] if store.number == store.manifest.current else ["--version", str(store.number)]
     content = {
-        "words": list(map(shown, words)),
-        "labels": list(map(chart_text, words)),
+        "words": list(map(shown, near.words)),
+        "listed": near.listed,
+        "neighbours": near.lists,
         "counts": mapped.counts[ids].tolist(),
         "points": points.astype(float).round(2).tolist(),
         "regions": regions.tolist(),
-        "neighbours": {name: _neighbours(space, words) for name, space in spaces.items()},
+        "command": shlex.join(["spark-embed", "similar", store.root, "--method", model, *version]),
+        "scope": f"the {CANDIDATES:,} commonest" if max(map(len, spaces.values())) > CANDIDATES else "all",
     }
-    is_cut = any(len(space) > CANDIDATES for space in spaces.values())
+    zoom = tag("button", "+", id="zoom-in", title="Zoom in"), tag("button", "−", id="zoom-out", title="Zoom out")
+    panel = tag("h3", tag("bdi", id="chosen")), tag("p", id="about", class_="note", role="status")
     return [
         note(
-            f"The {len(ids):,} commonest words by {method}, laid out by t-SNE: near words are alike, but long "
-            "distances and colours mean nothing. Search or click for a word; drag to zoom, double-click to return."
+            f"The {len(ids):,} commonest words by {model}, laid out by t-SNE: near words are alike, but long "
+            "distances and colours mean nothing. Click a word to see its neighbours. To zoom, use + or drag the "
+            "mouse; double-click to return."
         ),
         Markup('<input id="search" type="search" placeholder="Find a word" aria-label="Find a word">'),
-        tag("span", id="matches", role="status"),
-        tag("div", id="map"),
-        tag("h3", "Neighbours of ", tag("bdi", id="chosen")),
-        note(f"By cosine, among {f'the {CANDIDATES:,} commonest' if is_cut else 'all'} words."),
-        tag("div", id="neighbours", class_="columns"),
+        tag("span", id="matches"),
+        tag(
+            "div",
+            tag("div", tag("span", id="tip", hidden=""), id="map"),
+            tag("div", *zoom, id="zoom"),
+            tag("div", *panel, tag("div", id="neighbours"), id="panel"),
+            id="explorer",
+        ),
         data(content, id="words"),
     ]
 
@@ -55,18 +65,3 @@ def _layout(cosines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     )
     points = tsne.fit_transform(np.maximum(1 - cosines, 0))
     return points, KMeans(min(REGIONS, 1 + size // 20), random_state=0).fit_predict(points)
-
-
-def _neighbours(space: WordSpace, words: list[str]) -> list[list[tuple[str, float]] | None]:
-    """Each word's neighbours; None if this method lacks the word."""
-    found: list[list[tuple[str, float]] | None] = [None] * len(words)
-    ids = space.ids(words)
-    known = np.flatnonzero(ids >= 0)
-    for start in range(0, len(known), BATCH):
-        places = known[start : start + BATCH]
-        for place, cosines in zip(places, space.cosines(ids[places], min(CANDIDATES, len(space))), strict=True):
-            near = top(cosines, NEIGHBOURS + 1)
-            near = near[near != ids[place]][:NEIGHBOURS]
-            values = cosines[near].astype(float).round(2).tolist()
-            found[place] = list(zip(map(shown, space.words_at(near)), values, strict=True))
-    return found

@@ -3,6 +3,7 @@ import shutil
 
 import pytest
 
+from tests.report.browsing import wait
 from tests.vectors.conftest import command, make_store  # noqa: F401
 
 FLAGS = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update"
@@ -28,3 +29,18 @@ def browser(tmp_path_factory):
     with webdriver.Chrome(options, webdriver.ChromeService(driver)) as chrome:
         chrome.set_network_conditions(offline=True, latency=0, throughput=0)
         yield chrome
+
+
+@pytest.fixture
+def show(browser):
+    """Opens a report on a screen of a given width. A narrow one is a phone's."""
+
+    def open_page(file, width=1280):
+        screen = {"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": width < 500}
+        browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", screen)
+        browser.execute_cdp_cmd("Emulation.setTouchEmulationEnabled", {"enabled": width < 500})
+        browser.get(file.as_uri())
+        wait(lambda: browser.find_elements("css selector", "body.drawn"))
+
+    yield open_page
+    assert [entry for entry in browser.get_log("browser") if entry["level"] == "SEVERE"] == []

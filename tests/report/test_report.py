@@ -1,44 +1,27 @@
+import re
+import shlex
+
 import numpy as np
 import pytest
-from selenium.webdriver import ActionChains
-from selenium.webdriver.support.wait import WebDriverWait
 
 from spark_embed import WordVectors, evaluate, import_vectors, write_report
+from spark_embed.report import neighbour_lists
+from spark_embed.report.conclusions import conclusions
 from spark_embed.store import schemas
+from spark_embed.vectors.evaluation import Score
+from tests.report.browsing import search, texts, vocabulary, wait
 
 MARKUP = ["<script>", "<b>", "<b>x</b>", "</script><i>y</i>", "<!--", "&lt;", "%{x}", '"it\'s"', "$x$", "__proto__"]
 WORDS = [*MARKUP, "king", "new_york", "中文", *(f"w{number}" for number in range(12))]
 
 
-def texts(browser, selector):
-    script = "return [...document.querySelectorAll(arguments[0])].map(found => found.textContent)"
-    return browser.execute_script(script, selector)
-
-
-def wait(browser, condition):
-    WebDriverWait(browser, 20, poll_frequency=0.05).until(lambda _: condition())
-
-
-def search(browser, text):
-    browser.find_element("id", "search").clear()
-    browser.execute_script("document.getElementById('search').focus()")
-    browser.execute_cdp_cmd("Input.insertText", {"text": text})
-
-
-def vocabulary(words):
-    counts = np.arange(len(words), 0, -1)
-    return schemas.VOCABULARY, (np.arange(len(words)), words, counts, counts, np.ones(len(words)))
-
-
 @pytest.fixture
-def visit(browser, command, tmp_path):
+def visit(show, command, tmp_path):
     def open_report(root, *options):
         command("report", root, "--to", tmp_path / "report.html", *options)
-        browser.get((tmp_path / "report.html").as_uri())
-        wait(browser, lambda: browser.find_elements("css selector", "body.drawn"))
+        show(tmp_path / "report.html")
 
-    yield open_report
-    assert [entry for entry in browser.get_log("browser") if entry["level"] == "SEVERE"] == []
+    return open_report
 
 
 @pytest.fixture
@@ -61,12 +44,13 @@ def test_sections_show_the_stores_figures(store, browser, visit, tmp_path):
     pairs = tmp_path / "<b>pairs"
     pairs.write_text("king w1 1\nw2 w3 2\nw4 w5 3\nw6 absent 4\n")
     visit(store.root, "--eval", pairs)
-    assert texts(browser, "h2") == ["Corpus", "Loss", "Scores", "Words", "Changes"]
+    assert texts(browser, "h2") == ["Conclusions", "Corpus", "Loss", "Scores", "Words", "Changes"]
     assert texts(browser, ".tiles strong") == [str(len(WORDS))]
     assert len(texts(browser, "#section-loss .point")) == 3
     values = [f"{evaluate(WordVectors.of(store, method), pairs)[0].value:.3f}" for method in store.methods]
+    values.sort(key=float, reverse=True)
     assert texts(browser, "#section-scores tr:first-child td") == ["<b>pairs", "spearman", *values, "3 of 4"]
-    assert texts(browser, "#section-scores .xtick") == ["<b>pairs"]
+    assert texts(browser, "#section-scores .ytick") == ["<b>pairs"]
     moved = ["<!--", "9", "0.250", "<b>x</b>", "&lt;"]
     assert texts(browser, "#section-changes td") == ["<b>", "7", "<script>", "6", *moved]
 
@@ -75,42 +59,50 @@ def test_sections_show_the_stores_figures(store, browser, visit, tmp_path):
     assert texts(browser, "#neighbours li > :first-child") == expected
     browser.find_element("css selector", "#neighbours button").click()
     assert texts(browser, "#chosen") == expected[:1]
-    search(browser, "absent")
-    assert texts(browser, "#matches") == ["No word on the map matches."]
 
 
 def test_markup_stays_text(store, browser, visit):
     visit(store.root)
     for place, word in enumerate(MARKUP):
         search(browser, word)
-        assert texts(browser, "#chosen") == texts(browser, "#map .annotation-text") == [word]
-        for chart in ("#map", "#section-corpus .chart"):
-            hover = (
-                "Plotly.Fx.hover(document.querySelector(arguments[0]), [{curveNumber: 0, pointNumber: arguments[1]}])"
-            )
-            browser.execute_script(hover, chart, place)
-            wait(browser, lambda chart=chart, word=word: texts(browser, f"{chart} .hovertext .line")[:1] == [word])
-    assert set(texts(browser, "#map .textpoint")) < set(WORDS)
+        assert texts(browser, "#chosen") == texts(browser, "#map .label.pinned") == [word]
+        hover = "Plotly.Fx.hover(document.querySelector('.chart'), [{curveNumber: 0, pointNumber: arguments[0]}])"
+        browser.execute_script(hover, place)
+        wait(lambda word=word: texts(browser, ".chart .hovertext .line")[:1] == [word])
+    assert set(texts(browser, "#map .label")) <= set(WORDS)
+    search(browser, "<i>it's $(x)")
+    assert shlex.split(*texts(browser, "#about code"))[-1] == "<i>it's $(x)"
     assert texts(browser, "b, i") == []
 
 
-def test_the_mouse_hovers_chooses_and_zooms(store, browser, visit):
-    visit(store.root)
-    point = browser.find_elements("css selector", "#map .point")[WORDS.index("king")]
-    browser.execute_script("arguments[0].scrollIntoView({block: 'center'})", point)
-    ActionChains(browser).move_to_element(point).perform()
-    wait(browser, lambda: texts(browser, "#map .hovertext .line")[:1] == ["king"])
-    ActionChains(browser).click().perform()
-    wait(browser, lambda: texts(browser, "#chosen") == ["king"])
+@pytest.mark.parametrize(
+    ("losses", "verdict"),
+    [
+        ([3, 2.01, 2], "sgns had settled: its loss fell by 0.1%"),
+        ([3, 3, 2], "sgns had not settled: its loss fell by 13.0% in the last tenth of training. Try more --epochs."),
+        ([3, 2, 3], "sgns had not settled: its loss rose by 11.1% in the last tenth of training. Try a lower --rate."),
+        ([3], "sgns has one loss only"),
+    ],
+)
+def test_whether_training_had_settled(make_store, losses, verdict):
+    rounds = list(range(1, len(losses) + 1))
+    store = make_store({"sgns": (["a"], [[1]])}, {"loss/sgns": (schemas.LOSS, (rounds, rounds, losses))})
+    assert verdict in re.sub("<.*?>", "", "".join(conclusions(store, {"sgns": []})))
 
-    def width():
-        return browser.execute_script("const [a, b] = document.getElementById('map').layout.xaxis.range; return b - a")
 
-    whole, area = width(), browser.find_element("id", "map")
-    ActionChains(browser).move_to_element(area).click_and_hold().move_by_offset(150, 100).release().perform()
-    wait(browser, lambda: width() < whole / 2)
-    ActionChains(browser).pause(0.4).double_click().perform()
-    wait(browser, lambda: width() == whole)
+@pytest.mark.parametrize(
+    ("values", "verdict"),
+    [
+        ({"a": [0.5, 0.1, None], "b": [0.4, 0.4, None]}, "b is the best model.*0.400; a is next.*0.300.*1 of the 2"),
+        ({"a": [0.5], "b": [0.1], "c": [0.5001]}, "c and a tie"),
+        ({"a": [0.5]}, "a is the only model"),
+        ({"a": [None], "b": [None]}, "too little"),
+        ({"a": [], "b": []}, "no model is named best"),
+    ],
+)
+def test_which_model_is_best(store, values, verdict):
+    scores = {model: [Score("", "", value, 1, 1, 1) for value in found] for model, found in values.items()}
+    assert re.search(verdict, re.sub("<.*?>", "", conclusions(store, scores)[0]))
 
 
 def test_counts_only(make_store, browser, visit):
@@ -132,7 +124,8 @@ def test_imported_only(browser, visit, tmp_path, lines):
     assert "without counts" in texts(browser, "#section-corpus")[0]
 
 
-def test_size_does_not_follow_the_vocabulary(make_store, tmp_path):
+def test_size_does_not_follow_the_vocabulary(make_store, tmp_path, monkeypatch):
+    monkeypatch.setattr(neighbour_lists, "MOST_LISTED", 200)
     sizes = []
     for size in (2000, 200_000):
         words = ["long" * size, *(f"w{number}" for number in range(1, size))]
