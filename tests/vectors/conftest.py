@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pyarrow as pa
 import pytest
-from spark_embed.store.artishape import Artifact, Ngrams, VectorsArtifact
+from spark_embed.store.artifacts import Artifact, Ngrams, VectorsArtifact
 
 from spark_embed.base.settings import Settings
 from spark_embed.cli.main import main
@@ -20,7 +20,7 @@ def publish(root, vectors=None, tables=None, ngrams=None, part_rows=7, **setting
 
     `ngrams` is (shape, buckets, rows) of the method fasttext. Everything is cut into several parts.
     """
-    artishape = {}
+    artifacts = {}
 
     def write_table(folder, schema, columns):
         for number, start in enumerate(range(0, len(columns[0]), 2 * part_rows)):
@@ -40,7 +40,7 @@ def publish(root, vectors=None, tables=None, ngrams=None, part_rows=7, **setting
             if method == "fasttext":
                 names, shape = (name, "ngrams/fasttext"), Ngrams(**ngrams[0])
                 write_table(f"{root}/{place}/ngrams/fasttext", schemas.NGRAMS, ngrams[1:])
-            artishape[name] = VectorsArtifact(
+            artifacts[name] = VectorsArtifact(
                 folder=place,
                 tables=names,
                 model=method,
@@ -50,9 +50,9 @@ def publish(root, vectors=None, tables=None, ngrams=None, part_rows=7, **setting
                 is_foreign=method == "imported",
             )
         for name, (schema, columns) in (tables or {}).items():
-            artishape[name] = Artifact(folder=writer.new_folder(name), tables=(name,))
-            write_table(f"{root}/{artishape[name].folder}/{name}", schema, columns)
-        writer.publish(Version(settings=Settings(**settings), wanted=tuple(artishape), artishape=artishape))
+            artifacts[name] = Artifact(folder=writer.new_folder(name), tables=(name,))
+            write_table(f"{root}/{artifacts[name].folder}/{name}", schema, columns)
+        writer.publish(Version(settings=Settings(**settings), wanted=tuple(artifacts), artifacts=artifacts))
     return Store(root)
 
 
