@@ -31,7 +31,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
 
     # Reading
     input_format: Annotated[
-        str | None, about("text, jsonl, json, csv, tsv, parquet or wikiextractor (default: by file name)")
+        str | None, about("text, jsonl, json, csv, tsv, parquet, orc, wet or wikiextractor (default: by file name)")
     ] = None
     encoding: Annotated[str | None, about("encoding of the input (default: UTF-8, or its byte-order mark)")] = None
     text_column: Annotated[str | None, about("field that holds the text (default: found when obvious)")] = None

@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from spark_embed.base.settings import NO_START
 from spark_embed.cli.options import add_options, given_options
 from spark_embed.cli.output import add_json_flag, show
 from spark_embed.pipeline.config import with_config
@@ -75,7 +76,11 @@ def _summarise(record: RunRecord) -> None:
         return
     print(f"Published version {store.number} of {store.root} in {record.seconds:.1f} s.")
     skipped = f", {corpus.skipped:,} broken record(s) skipped" * bool(corpus.skipped)
-    print(f"{corpus.documents:,} documents, {corpus.tokens:,} tokens, {words:,} words{skipped}.")
+    columns = f", from the column {' or '.join(map(repr, corpus.columns))}" * bool(corpus.columns)
+    print(f"{corpus.documents:,} documents, {corpus.tokens:,} tokens, {words:,} words{columns}{skipped}.")
+    for name, model in store.models.items():
+        if model.training and (start := model.recipe.settings.init_from) not in (None, NO_START):
+            print(f"{name}: {model.training.pretrained_words:,} words began at the vectors of {start}.")
     stages = {"Spark's start-up": record.spark_start_seconds, **record.step_seconds}
     if times := [f"{name} {seconds:.1f}" for name, seconds in stages.items() if seconds >= 0.05]:
         print(f"Seconds: {', '.join(times)}")

@@ -88,6 +88,10 @@ def prune_arguments(parser: argparse.ArgumentParser) -> None:
 
 def prune_command(args: argparse.Namespace) -> None:
     from spark_embed.pipeline.versions import prune
+    from spark_embed.store.cleaning import versions_in_views
 
     gone = prune(args.store, args.keep_versions, args.keep_days)
+    store = Store(args.store)
+    for number in sorted(versions_in_views(store.manifest, store.settings) - {store.number}):
+        print(f"Version {number} stays, with its text, until a run with the metastore moves the catalog's views on.")
     print(f"Deleted version(s) {', '.join(map(str, gone))}." if gone else "No version is old enough to delete.")

@@ -60,8 +60,9 @@ def _parse_verb(parser: argparse.ArgumentParser, argv: list[str]) -> argparse.Na
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    args = parse(list(sys.argv[1:] if argv is None else argv))
+    args = None
     try:
+        args = parse(list(sys.argv[1:] if argv is None else argv))
         args.command(args)
         sys.stdout.flush()
     except BrokenPipeError:  # as under `| head`

@@ -1,5 +1,6 @@
 """The verb `warm-up`: does once what would otherwise slow the first command, or every one."""
 
+import contextlib
 import os
 import tempfile
 from argparse import ArgumentParser, Namespace
@@ -9,6 +10,7 @@ from spark_embed.api import run
 from spark_embed.embedding.folders import embed_files
 from spark_embed.engine.java import class_archive
 from spark_embed.engine.session import start_context
+from spark_embed.kernels import jit
 from spark_embed.train.methods import METHODS
 
 TEXT = "".join(f"word{line % 7} word{line % 11} word{line % 13}\n" for line in range(200))
@@ -25,6 +27,8 @@ def warm_up_command(_: Namespace) -> None:
         unfinished = Path(folder, "classes.jsa")
         context = start_context("local[2]", java_options=[f'"-XX:ArchiveClassesAtExit={unfinished}"'])
         _use_every_kernel(Path(folder))
+        with contextlib.suppress(OSError):  # the package may be read-only
+            jit.keep_with_package()
         print(f"The kernels are compiled; Spark's classes go to {archive}.")
         context.stop()
         java = context._gateway.proc  # type: ignore[union-attr]

@@ -6,6 +6,7 @@ from typing import Any
 from spark_embed.base.errors import SparkEmbedError
 from spark_embed.engine.dataframes import quoted, spark_path
 from spark_embed.engine.operations import Engine
+from spark_embed.store.cleaning import versions_in_views
 from spark_embed.store.store import Snapshot
 from spark_embed.store.views import view_queries
 from spark_embed.store.writer import Writer
@@ -14,8 +15,10 @@ _OWNER = "spark_embed.store"
 
 
 def is_behind(writer: Writer) -> bool:
-    manifest, shown = writer.manifest, set(writer.manifest.in_metastore.values())
-    return bool((shown | {manifest.in_catalog} if writer.current.settings.catalog else shown) - {manifest.current})
+    manifest, settings = writer.manifest, writer.current.settings
+    return bool(
+        versions_in_views(manifest, settings) - {manifest.current} or (settings.catalog and not manifest.in_catalog)
+    )
 
 
 def update_catalog(engine: Engine, writer: Writer, say: Callable[[str], None]) -> None:

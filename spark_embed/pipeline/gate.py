@@ -2,20 +2,21 @@
 
 import shlex
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
-from spark_embed.base.errors import DamageError, SparkEmbedError
+from spark_embed.base.errors import SparkEmbedError
 from spark_embed.base.settings import Settings
-from spark_embed.pipeline.inputs import changed_shards, removed_tokens
-from spark_embed.steps.changes import CONTEXT_SCORE
-from spark_embed.steps.corpus import TOKEN_SETTINGS, InputDiff
-from spark_embed.steps.step import Step, values_of
-from spark_embed.store.artifacts import ChangesArtifact
-from spark_embed.store.held import load_corpus
+from spark_embed.steps.step import Step
+from spark_embed.store.artifacts import CONTEXT_SCORE, ChangesArtifact, CorpusArtifact
 from spark_embed.store.manifest import Manifest
 from spark_embed.store.store import Snapshot
 
+if TYPE_CHECKING:  # an import has no corpus, and should not wait for Numba
+    from spark_embed.steps.corpus import InputDiff
+
 # Other settings make other vectors on purpose. Without evaluation files, only a collapse speaks against them.
 DROP_WITH_NEW_SETTINGS = 0.5
+FEWEST_ACCOMPANIED = 0.1  # of the tokens
 
 
 class HeldBack(SparkEmbedError):
@@ -27,7 +28,7 @@ def check_not_rolled_back(root: str, manifest: Manifest) -> None:
         raise HeldBack(f"{root} was rolled back to version {manifest.current}; run with --force to move on from it")
 
 
-def check_input(diff: InputDiff, root: str, manifest: Manifest, has_work: bool) -> None:
+def check_input(diff: "InputDiff", root: str, manifest: Manifest, has_work: bool) -> None:
     """What can be refused before any work."""
     if has_work:
         check_not_rolled_back(root, manifest)
@@ -38,25 +39,36 @@ def check_input(diff: InputDiff, root: str, manifest: Manifest, has_work: bool) 
         )
 
 
-def check_removal(previous: Snapshot, made: Snapshot) -> None:
-    earlier, latest = previous.corpus, made.corpus
-    if earlier is None or earlier == latest:
+def check_removal(
+    earlier: CorpusArtifact | None, latest: CorpusArtifact, settings: Settings, knew_shards: bool
+) -> None:
+    """If the earlier list of shards was damaged, only the totals can be compared."""
+    if earlier and earlier != latest:
+        removed = latest.removed if knew_shards else earlier.tokens - latest.tokens
+        if objection := _to_removal(removed, earlier.tokens, settings):
+            raise HeldBack(objection)
+
+
+def check_contexts(step: Step, made: Snapshot) -> None:
+    """Words that stand alone teach nothing, and their vectors would stay as random as they began."""
+    from spark_embed.steps.vocabulary import tokenized_corpus
+
+    if "window" not in step.uses or ("context" in step.uses and step.settings.context != "window"):
         return
-    after = load_corpus(made.root, latest)
-    counts_compare = values_of(previous.settings, TOKEN_SETTINGS) == values_of(made.settings, TOKEN_SETTINGS)
-    try:
-        removed = removed_tokens(load_corpus(made.root, earlier), after, counts_compare)
-    except DamageError:  # this run is its repair
-        removed = earlier.tokens - after.tokens
-    if objection := _to_removal(removed, earlier.tokens, made.settings):
-        raise HeldBack(objection)
+    corpus = tokenized_corpus(made)
+    accompanied = corpus.tokens - sum(segment.lone_tokens for segment in corpus.segments)
+    if accompanied < FEWEST_ACCOMPANIED * corpus.tokens:
+        raise HeldBack(
+            f"only {accompanied:,} of {corpus.tokens:,} tokens share a line with another, so there is hardly a context "
+            "to learn from; give running text, or group the rows of a log with --item-column and --sequence-column"
+        )
 
 
-def foreseen_objection(diff: InputDiff, settings: Settings) -> str | None:
+def foreseen_objection(diff: "InputDiff", settings: Settings) -> str | None:
     """What the list of shards alone shows. With any shard added, only reading it tells whether it is a moved one."""
-    shards, held = changed_shards(diff), diff.held
+    shards, held = diff.changed_shards(), diff.held
     gone = set() if "added" in shards else set(shards.get("removed", ()))
-    return _to_removal(sum(shard.tokens for shard in held.shards if shard.source in gone), held.tokens, settings)
+    return _to_removal(sum(shard.tokens for shard in held.shards if shard.location in gone), held.tokens, settings)
 
 
 def _to_removal(removed: int, tokens: int, settings: Settings) -> str | None:

@@ -1,61 +1,161 @@
 """Compares the input with the corpus that a store holds."""
 
-from collections import Counter
-from collections.abc import Callable, Sequence
-from functools import partial
+import contextlib
+import posixpath
+from collections.abc import Sequence
+from functools import cache, partial
 from typing import Any
 
+from spark_embed.base import files
 from spark_embed.base.errors import SparkEmbedError
 from spark_embed.base.settings import RunOptions, Settings
 from spark_embed.engine.dataframes import TABLE_PREFIX, catalog_table
 from spark_embed.engine.operations import Engine
 from spark_embed.pipeline.repair import Damage
-from spark_embed.steps.corpus import CORPUS_SETTINGS, SEGMENT_SETTINGS, InputDiff, make_corpus
-from spark_embed.steps.step import Step, values_of
-from spark_embed.store.held import Corpus, HeldShard, load_corpus
-from spark_embed.store.manifest import fingerprint
+from spark_embed.steps.corpus import SEGMENT_SETTINGS, InputDiff
+from spark_embed.steps.step import values_of
+from spark_embed.store.held import HeldShard, load_corpus
 from spark_embed.store.store import Snapshot
+from spark_embed.store.writer import is_own_name
 from spark_embed.text.listing import current_state, is_excluded, list_shards
 from spark_embed.text.records import Shard
+from spark_embed.text.tokenizer import Tokenizer
+
+FRAME_PREFIX = "dataframe:"
 
 
 def compare_input(
     inputs: Sequence[Any],
-    previous: Snapshot,
+    current: Snapshot,
     damage: Damage,
     settings: Settings,
-    append: bool,
     options: RunOptions,
     engine: Engine,
     run: str,
 ) -> InputDiff:
-    """With `append`, shards that the store holds stay unless the input replaces them."""
-    paths = [each for each in inputs if isinstance(each, str) and not each.startswith(TABLE_PREFIX)]
-    frames: dict[str, Callable[[], Any]] = {}
+    """With `options.append`, the shards that the store holds stay, unless the input repeats or replaces them."""
+    previous, append = damage.without_damage(current), options.append
+    if append and current.corpus and not previous.corpus:
+        raise SparkEmbedError(
+            f"the list of shards in {current.root}/{current.corpus.folder} is damaged; "
+            "restore it from a backup, or run with the whole corpus as input and without --append"
+        )
+    diff, paths = InputDiff(load_corpus(previous.root, previous.corpus), append), []
     for number, each in enumerate(inputs):
         if not isinstance(each, str):
-            frames[f"dataframe:{number}" + f"-{run}" * append] = partial(_checked_frame, each)
+            diff.frames[f"{FRAME_PREFIX}{number}" + f"-{run}" * append] = partial(_checked_frame, each)
         elif each.startswith(TABLE_PREFIX):
-            frames[each] = partial(_table, engine, each)
-    listed = {shard.url: shard for shard in list_shards(paths, settings)}
-    held = load_corpus(previous.root, previous.corpus)
-    reads_alike = values_of(previous.settings, SEGMENT_SETTINGS) == values_of(settings, SEGMENT_SETTINGS)
-    kept = set()
-    for shard in held.shards:
-        is_reusable = reads_alike and (settings.skip_bad_records or not shard.skipped)
-        if shard.url in listed:
-            if is_reusable and listed[shard.url] == Shard(shard.url, shard.size, shard.stamp):
-                kept.add(shard.url)
-        elif append and shard.source not in frames and not is_excluded(shard.url, settings.exclude):
-            if is_reusable:
-                kept.add(shard.url)
-            else:
-                listed[shard.url] = _to_read_again(shard)
-    if not (listed or frames or kept):
+            diff.frames[each] = partial(_table, engine, each)
+        else:
+            paths.append(each)
+    matched: set[str] = set()
+    listed = {shard.url: shard for shard in list_shards(paths, settings, matched) if not _is_ours(shard, current.root)}
+    diff.idle_patterns = [
+        pattern
+        for pattern in settings.exclude
+        if pattern not in (*matched, *current.settings.exclude)
+        and not any(is_excluded(_address(shard), [pattern]) for shard in diff.held.shards)
+    ]
+    spoilers, unchanged = _spoilers(diff, previous, damage, settings, options), set()
+    for shard in diff.held.shards:
+        if settings.exclude and is_excluded(_address(shard), settings.exclude):
+            continue
+        if not (spoiler := spoilers.get(shard.url)):
+            diff.reusable.add(shard.url)
+        # Erasing text includes a file that was edited since it was appended.
+        is_named = shard.location in listed or shard.location in diff.frames
+        if append and not is_named and (spoiler or options.from_scratch) and (found := _file_of(shard)):
+            listed[found.url], is_named = found, True
+        now = listed.get(shard.location)
+        if shard.is_archived or not is_named:
+            if append and spoiler:
+                raise SparkEmbedError(
+                    spoiler.format(f"{shard.url} to be read again, and it is gone") + ", or --exclude it"
+                )
+            if append:
+                diff.kept.add(shard.url)
+                diff.unlisted.add(shard.url)
+        elif not spoiler and now == Shard(shard.location, shard.size, shard.stamp):
+            diff.kept.add(shard.url)
+            unchanged.add(shard.location)
+        elif append and not _is_same_edition(shard, now):
+            if not spoiler:
+                diff.overwritten.add(shard.url)
+            elif options.rewritten != "replace":
+                raise SparkEmbedError(
+                    spoiler.format(f"{shard.url} to be read again, and it has changed") + ", or add --rewritten replace"
+                )
+    diff.to_read = [shard for url, shard in sorted(listed.items()) if url not in unchanged]
+    if not (diff.to_read or diff.frames or diff.kept):
         raise SparkEmbedError("the corpus is empty: there is no shard to read; check the input and --exclude")
-    return InputDiff(
-        held, frozenset(kept), tuple(shard for url, shard in sorted(listed.items()) if url not in kept), frames
+    diff.vanished = _vanished(diff, paths)
+    return diff
+
+
+def _spoilers(
+    diff: InputDiff, previous: Snapshot, damage: Damage, settings: Settings, options: RunOptions
+) -> dict[str, str]:
+    """For each shard whose tokens cannot be used again: why it needs {}, and what else would help."""
+    shards, broken = diff.held.shards, damage.segments
+    changed = "the changed settings need {}; keep the settings"
+    if values_of(previous.settings, SEGMENT_SETTINGS) != values_of(settings, SEGMENT_SETTINGS):
+        return {shard.url: changed for shard in shards}
+    spoilers = {shard.url: changed for shard in shards if shard.skipped and not settings.skip_bad_records}
+    if previous.corpus and previous.corpus.tokenizer not in (None, Tokenizer(settings).fingerprint):
+        edited = "the edited tokenizer needs {}; add --force if the edit changes no token"
+        spoilers |= {
+            shard.url: edited
+            for shard in shards
+            if not options.force or _file_of(shard) or shard.location in diff.frames
+        }
+    lost = "damage to the store's segments needs {}; restore them from a backup"
+    return spoilers | {url: lost for held in diff.held.segments if held.name in broken for url in held.shards}
+
+
+def _vanished(diff: InputDiff, paths: Sequence[str]) -> set[str]:
+    """A folder that was written again looks just like an inbox that was emptied, and so does the last DataFrame."""
+    beside, below = (
+        {posixpath.dirname(shard.url) for shard in diff.to_read},
+        tuple(f"{files.absolute(path)}/" for path in paths),
     )
+    names_in, has_frame = (
+        cache(lambda folder: set(files.names(folder))),
+        any(name.startswith(FRAME_PREFIX) for name in diff.frames),
+    )
+
+    def is_gone(shard: HeldShard) -> bool:
+        if shard.is_partition:
+            return has_frame and shard.location.startswith(FRAME_PREFIX)
+        folder, name = posixpath.split(shard.location)
+        is_listable = not folder.startswith(("http://", "https://"))
+        return (folder in beside or shard.location.startswith(below)) and is_listable and name not in names_in(folder)
+
+    return {
+        shard.url
+        for shard in diff.held.shards
+        if shard.url in diff.unlisted and not shard.is_archived and is_gone(shard)
+    }
+
+
+def _is_same_edition(held: HeldShard, now: Shard | None) -> bool:
+    """A file that has its size and modification time was redacted or had its permissions set: it is no new day's."""
+    return now is not None and (now.size, now.stamp.partition("-")[0]) == (held.size, held.stamp.partition("-")[0])
+
+
+def _address(shard: HeldShard) -> str:
+    """What --exclude is matched against."""
+    return shard.url if shard.is_partition else shard.location
+
+
+def _file_of(shard: HeldShard) -> Shard | None:
+    with contextlib.suppress(SparkEmbedError, OSError):
+        return None if shard.is_partition or shard.is_archived else current_state(shard.location)
+    return None
+
+
+def _is_ours(shard: Shard, root: str) -> bool:
+    """An input folder may lie within the store, beside what runs have written."""
+    return shard.url.startswith(f"{root}/") and any(map(is_own_name, shard.url.removeprefix(f"{root}/").split("/")[:2]))
 
 
 def _checked_frame(frame: Any) -> Any:
@@ -67,52 +167,3 @@ def _checked_frame(frame: Any) -> Any:
 
 def _table(engine: Engine, source: str) -> Any:
     return catalog_table(engine.session, source)  # only now: a dry run starts no Spark
-
-
-def _to_read_again(shard: HeldShard) -> Shard:
-    try:
-        if not shard.is_partition:
-            return current_state(shard.url)
-    except (SparkEmbedError, OSError):
-        pass
-    raise SparkEmbedError(
-        f"the changed settings need {shard.url} to be read again, and it is gone; keep the settings, or --exclude it"
-    )
-
-
-def corpus_step(diff: InputDiff, settings: Settings, previous: Snapshot, run: str) -> Step:
-    why = describe(diff)
-    if previous.corpus and not why:
-        outside = previous.corpus.recipe.inputs
-    else:  # only reading a DataFrame shows whether it has changed
-        shards = [previous.corpus and previous.corpus.folder, sorted(diff.kept), diff.to_read]
-        outside = {"shards": run if diff.frames else fingerprint(shards)}
-    return Step(partial(make_corpus, diff=diff), settings, uses=CORPUS_SETTINGS, outside=outside, why=why)
-
-
-def changed_shards(diff: InputDiff) -> dict[str, list[str]]:
-    held, reading = {shard.url for shard in diff.held.shards}, {shard.url for shard in diff.to_read}
-    gone = {shard.source for shard in diff.held.shards if shard.url not in diff.kept}
-    kinds = {"added": reading - held, "changed": reading & held, "removed": gone - reading - {*diff.frames}}
-    return {kind: sorted(urls) for kind, urls in kinds.items() if urls}
-
-
-def describe(diff: InputDiff) -> str | None:
-    counts = [f"{len(urls):,} shard(s) {kind}" for kind, urls in changed_shards(diff).items()]
-    return ", ".join(counts + [f"{len(diff.frames):,} table(s) to read"] * bool(diff.frames)) or None
-
-
-def removed_tokens(before: Corpus, after: Corpus, counts_compare: bool) -> int:
-    """Tokens of `before` that are gone, whatever other shards gained. A moved shard is not gone."""
-    urls = {shard.url for shard in before.shards}
-    arrived = Counter(shard.digest for shard in after.shards if shard.url not in urls and not shard.is_partition)
-    present: Counter[str] = Counter()
-    for shard in after.shards:
-        present[shard.source] += shard.tokens
-    lost: Counter[str] = Counter()
-    for shard in before.shards:
-        if shard.source not in present and arrived[shard.digest]:
-            arrived[shard.digest] -= 1
-        elif counts_compare or shard.source not in present:
-            lost[shard.source] += shard.tokens
-    return (lost - present).total()

@@ -4,7 +4,7 @@ import contextlib
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import msgspec
 
@@ -17,22 +17,23 @@ from spark_embed.pipeline import gate, staleness
 from spark_embed.pipeline.catalog import is_behind, update_catalog
 from spark_embed.pipeline.record import RunRecord
 from spark_embed.pipeline.repair import Damage
-from spark_embed.steps.changes import compare_versions
-from spark_embed.steps.corpus import InputDiff
 from spark_embed.steps.step import Job, Step
 from spark_embed.store.artifacts import AnyArtifact, CorpusArtifact, Recipe, VectorsArtifact
-from spark_embed.store.cleaning import prune, remove_leftovers
+from spark_embed.store.cleaning import no_changes, prune, remove_leftovers
 from spark_embed.store.inventory import inventory_of
 from spark_embed.store.manifest import Version, fingerprint
 from spark_embed.store.store import Snapshot
 from spark_embed.store.writer import Writer, new_run_id
+
+if TYPE_CHECKING:  # an import has no corpus, and should not wait for Numba
+    from spark_embed.steps.corpus import InputDiff
 
 
 @dataclass(frozen=True)
 class Plan:
     version: Version  # what is to be published, with only the artifacts that no step makes
     steps: Mapping[str, Step]
-    diff: InputDiff | None = None  # of a run. Only a run lifts a rollback, and ends what earlier runs left unfinished
+    diff: "InputDiff | None" = None  # of a run. Only a run lifts a rollback, and ends what earlier runs left unfinished
 
 
 # From the current version, with its damaged artifacts still in it.
@@ -123,16 +124,25 @@ class _Publication:
         self.forecast = staleness.forecast(plan.steps, self.previous)
         if plan.diff and not self.options.force:
             gate.check_input(plan.diff, writer.root, writer.manifest, bool(self.forecast))
-        if any(map(self.damage.spoils, writer.manifest.unpublished.values())):
-            kept = {name: each for name, each in writer.manifest.unpublished.items() if not self.damage.spoils(each)}
-            writer.commit(unpublished=kept)
+        if self.damage.paths:
+            unpublished = writer.manifest.unpublished.items()
+            # An unpublished corpus may hold a damaged segment, which lies outside its folder.
+            writer.commit(
+                unpublished={key: each for key, each in unpublished if key != "corpus" and not self.damage.spoils(each)}
+            )
         for name, step in plan.steps.items():
-            self.artifacts[name] = self._current(name, step)
-            if isinstance(self.artifacts[name], CorpusArtifact) and not self.options.force:
-                gate.check_removal(writer.current, self.made)
+            artifact = self.artifacts[name] = self._current(name, step)
+            if isinstance(artifact, CorpusArtifact) and not self.options.force:
+                gate.check_removal(
+                    writer.current.corpus, artifact, step.settings, knew_shards=bool(self.previous.corpus)
+                )
         if "changes" in before.artifacts:
             self.artifacts["changes"] = before.artifacts["changes"]
-        if self.made.version != before or self.damage.paths:
+        if not before.artifacts:
+            self.artifacts["changes"] = no_changes(writer)
+        elif self.made.version != before or self.damage.paths:
+            from spark_embed.steps.changes import compare_versions
+
             step = Step(compare_versions, plan.version.settings)
             self.artifacts["changes"] = self._make("changes", step, Recipe(), "compare with the current version")
         return self.made.version
@@ -145,6 +155,8 @@ class _Publication:
         if name in unpublished and staleness.is_finished(unpublished[name], step, recipe):
             self.reporter.say(f"{name}: finished by an earlier run")
             return unpublished[name]
+        if step.trains and not self.options.force:
+            gate.check_contexts(step, self.made)
         reason = self.record.plan[name] = self.forecast.get(name, "its input changed")
         if len(self.record.plan) == 1:
             shards = [shard.url for shard in self.plan.diff.to_read[:1]] if self.plan.diff else []

@@ -43,6 +43,8 @@ class Request:
         if verb == "train" and not previous.corpus:
             raise SparkEmbedError(f"{previous.root} holds no corpus to train from; use `spark-embed run` with an input")
         named = _named_models(given["models"], previous.version.models)
+        if "init_from" in given:  # it overrules a start that the store chose by itself
+            named = {name: _without_import(model) for name, model in named.items()}
         wanted, dropped = _wanted(verb, options, given["models"], named, Menu.of(settings, named), previous)
         named = {name: model for name, model in named.items() if f"vectors/{name}" in wanted}
         for name, model in all_models(named).items():
@@ -150,6 +152,12 @@ def _starting_at_import(
     if model.settings(settings).dim != imported.dim:
         return settings, named
     return settings, named | {name: Model(model.method, {**model.own, "init_from": IMPORTED})}
+
+
+def _without_import(model: Model) -> Model:
+    return Model(
+        model.method, {key: value for key, value in model.own.items() if (key, value) != ("init_from", IMPORTED)}
+    )
 
 
 def _carried_over(previous: Snapshot, dropped: Collection[str]) -> dict[str, AnyArtifact]:

@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 
 from spark_embed.base.settings import flag
-from spark_embed.steps.corpus import SOURCES
-from spark_embed.steps.step import Step
+from spark_embed.steps.step import SOURCES, Step
 from spark_embed.store.artifacts import Artifact, Recipe, VectorsArtifact
 from spark_embed.store.store import Snapshot
 

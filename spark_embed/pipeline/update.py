@@ -6,14 +6,16 @@ from typing import Any
 
 from spark_embed.base import files
 from spark_embed.base.errors import SparkEmbedError
+from spark_embed.base.settings import overridden
 from spark_embed.engine.spark import engine_for
 from spark_embed.pipeline import gate
-from spark_embed.pipeline.inputs import changed_shards, compare_input, corpus_step
+from spark_embed.pipeline.inputs import compare_input
 from spark_embed.pipeline.publisher import Plan, Publisher
 from spark_embed.pipeline.record import RunRecord
 from spark_embed.pipeline.repair import Damage
 from spark_embed.pipeline.request import Request
 from spark_embed.pipeline.staleness import forecast
+from spark_embed.steps.corpus import corpus_step
 from spark_embed.store.store import Snapshot, latest_manifest, load_version
 from spark_embed.text.listing import as_list
 
@@ -49,10 +51,10 @@ def _plan(
     for name, artifact in request.version.artifacts.items():
         if damage.spoils(artifact):
             raise SparkEmbedError(f"files of {name} in {current.root} are damaged; import it again, or --drop it")
-    is_append = options.append or verb == "train"
-    diff = compare_input(inputs, current, damage, settings, is_append, options, publisher.engine, record.run)
-    steps = {"corpus": corpus_step(diff, settings, sound, record.run), **request.steps}
-    record.shards = changed_shards(diff)
+    options = overridden(options, {"append": True}) if verb == "train" else options
+    diff = compare_input(inputs, current, damage, settings, options, publisher.engine, record.run)
+    steps = {"corpus": corpus_step(diff, settings, sound.corpus, options.rewritten, record.run), **request.steps}
+    record.shards = diff.changed_shards()
     for name in forecast(steps, sound) if verb == "count" else ():
         if steps[name].trains:
             raise SparkEmbedError(

@@ -1,178 +1,193 @@
-"""Tokenizes the shards that a store does not hold yet."""
+"""The corpus of a version: the shards that the store keeps, and those that it reads now. The same text counts once."""
 
-import uuid
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 import msgspec
-import numpy as np
-import pyarrow as pa
 
-from spark_embed.base.arrow import to_numpy
+from spark_embed.base import files
 from spark_embed.base.errors import SparkEmbedError
-from spark_embed.base.parallel import grouped
-from spark_embed.engine.dataframes import partition_records, text_and_id, this_partition
-from spark_embed.steps.step import Job, values_of
+from spark_embed.base.settings import Settings
+from spark_embed.steps.overlap import repeated_tokens
+from spark_embed.steps.step import SOURCES as SOURCES
+from spark_embed.steps.step import Job, Step, values_of
+from spark_embed.steps.tokenizing import check_skipped, tokenize_files, tokenize_frame, without_other_shards
 from spark_embed.store import schemas
 from spark_embed.store.artifacts import CorpusArtifact
 from spark_embed.store.held import Corpus, HeldSegment, HeldShard, save_corpus
 from spark_embed.store.manifest import fingerprint
-from spark_embed.store.segments import read_segment, write_segment
 from spark_embed.store.tables import write_part
-from spark_embed.text.encoder import Encoder
-from spark_embed.text.listing import current_state
-from spark_embed.text.reading import read_records
-from spark_embed.text.records import Records, Shard
-from spark_embed.text.segment import Segment
+from spark_embed.text.records import Shard
 from spark_embed.text.tokenizer import Tokenizer
 
 # The settings that decide a shard's tokens; those that decide its segments; and all that the step depends on.
 TOKEN_SETTINGS = ("input_format", "encoding", "text_column", "document", "tokenizer", "keep_case", "stop_words")
 SEGMENT_SETTINGS = (*TOKEN_SETTINGS, "id_column")
 CORPUS_SETTINGS = (*SEGMENT_SETTINGS, "skip_bad_records")
-# A step that needs `corpus` depends on the text alone. One that needs this depends on the files' names too.
-SOURCES = "sources"
-MAX_SKIPPED = 1_000_000
+# Two days' texts share greetings and boilerplate. If they share more than this, one may be a new edition of the other.
+CHANCE_OVERLAP = 0.05
 
 
-@dataclass(frozen=True)
+@dataclass
 class InputDiff:
-    """How the input differs from the corpus that a store holds."""
+    """How the input differs from the corpus that a store holds. The sets hold the names of shards."""
 
     held: Corpus
-    kept: frozenset[str]
-    to_read: tuple[Shard, ...]
-    frames: dict[str, Callable[[], Any]]  # DataFrames by name; they have no stamp, so they are read every time
-    is_repair: bool = False
-    idle_patterns: tuple[str, ...] = ()  # new ones of --exclude that leave nothing out
+    is_append: bool
+    kept: set[str] = field(default_factory=set)
+    to_read: list[Shard] = field(default_factory=list)
+    frames: dict[str, Callable[[], Any]] = field(default_factory=dict)  # they have no stamp, so every run reads them
+    reusable: set[str] = field(default_factory=set)  # sound, and tokenized as they would be now
+    # Under --append, what the input may or may not be meant to replace:
+    unlisted: set[str] = field(default_factory=set)  # they are kept, though the input does not name them
+    overwritten: set[str] = field(default_factory=set)  # their file or table is read again
+    vanished: set[str] = field(default_factory=set)  # they are unlisted, and gone from a folder that has new files
+    idle_patterns: list[str] = field(default_factory=list)  # new ones of --exclude that leave nothing out
+
+    def changed_shards(self) -> dict[str, list[str]]:
+        held, reading = {shard.location for shard in self.held.shards}, {shard.url for shard in self.to_read}
+        gone = {shard.location for shard in self.held.shards if shard.url not in self.kept}
+        kinds = {"added": reading - held, "changed": reading & held, "removed": gone - reading - {*self.frames}}
+        return {kind: sorted(urls) for kind, urls in kinds.items() if urls}
 
 
-@dataclass(frozen=True)
-class _Tokenizing:
-    tokenizer: Tokenizer
-    root: str
-    run: str
-
-    def files(self, shards: Sequence[Shard]) -> Corpus:
-        return self._encode((shard, self._records(shard)) for shard in shards)
-
-    def partition(self, name: str, batches: Iterator[pa.RecordBatch]) -> Corpus:
-        url, hashes = this_partition(name)[1], []
-
-        def hashed(batch: pa.RecordBatch) -> pa.RecordBatch:
-            hashes.append(int(to_numpy(batch["hash"]).sum()))
-            return batch
-
-        records = partition_records(map(hashed, batches), url, self.tokenizer.settings)
-        read = self._encode([(Shard(url, 0, ""), records)])
-        return Corpus((msgspec.structs.replace(read.shards[0], rows_digest=sum(hashes) % 2**63),), read.segments)
-
-    def rewrite(self, kept: frozenset[str], held: HeldSegment) -> HeldSegment:
-        return self._write(read_segment(f"{self.root}/{held.name}").only(kept), Counter(), Counter())
-
-    def _records(self, shard: Shard) -> Iterator[Records]:
-        changed = SparkEmbedError(f"{shard.url} changed while it was being read; run again when its writer is done")
-        try:
-            yield from read_records(shard, self.tokenizer.settings)
-        except SparkEmbedError:
-            if current_state(shard.url) == shard:
-                raise
-        if current_state(shard.url) != shard:
-            raise changed
-
-    def _encode(self, shards: Iterable[tuple[Shard, Iterator[Records]]]) -> Corpus:
-        encoder, read = Encoder(self.tokenizer), []
-        tokens, documents = Counter[str](), Counter[str]()
-        write = partial(self._write, tokens=tokens, documents=documents)
-        segments: list[HeldSegment] = []
-        for shard, batches in shards:
-            skipped = []
-            for records in batches:
-                skipped += records.skipped
-                _check_skipped(len(skipped), shard.url)
-                segments += map(write, encoder.add(shard.url, records))
-            read.append((shard, encoder.end_shard(), tuple(skipped)))
-        segments += map(write, encoder.flush())
-        held = (
-            HeldShard(shard.url, shard.size, shard.stamp, digest, tokens[shard.url], documents[shard.url], skipped)
-            for shard, digest, skipped in read
-        )
-        return Corpus(tuple(held), tuple(segments))
-
-    def _write(self, segment: Segment, tokens: Counter[str], documents: Counter[str]) -> HeldSegment:
-        name = f"segments/{self.run}-{uuid.uuid4().hex[:12]}"
-        lengths = write_segment(f"{self.root}/{name}", segment)
-        urls = segment.shards.to_pylist()
-        for totals, weights in ((tokens, lengths), (documents, None)):
-            sums = np.bincount(segment.doc_shards, weights, len(urls)).astype(np.int64)
-            totals.update(dict(zip(urls, sums.tolist(), strict=True)))
-        used = tuple(urls[number] for number in np.unique(segment.doc_shards))
-        return HeldSegment(name, int(lengths.sum()), len(lengths), used)
+def corpus_step(
+    diff: InputDiff, settings: Settings, earlier: CorpusArtifact | None, rewritten: str | None, run: str
+) -> Step:
+    counts = [f"{len(urls):,} shard(s) {kind}" for kind, urls in diff.changed_shards().items()]
+    why = ", ".join(counts + [f"{len(diff.frames):,} table(s) to read"] * bool(diff.frames)) or None
+    if earlier and not why:
+        outside = earlier.recipe.inputs
+    else:  # only reading a DataFrame shows whether it has changed
+        text = [earlier and earlier.folder, sorted(diff.kept), diff.to_read, rewritten, Tokenizer(settings).fingerprint]
+        outside = {"shards": run if diff.frames else fingerprint(text)}
+    return Step(partial(make_corpus, diff=diff), settings, uses=CORPUS_SETTINGS, outside=outside, why=why)
 
 
 def make_corpus(job: Job, diff: InputDiff) -> CorpusArtifact:
-    work = _Tokenizing(Tokenizer(job.settings), job.root, job.writer.run)
-    # The groups depend on the input alone, so that the same input gives the same segments on any engine.
-    group_bytes = min(max(sum(shard.size for shard in diff.to_read) // 8, 1 << 20), 32 << 20)
-    fresh = job.engine.map(work.files, grouped(diff.to_read, lambda shard: shard.size, group_bytes))
-    shards = [shard for shard in diff.held.shards if shard.url in diff.kept]
-    for name, frame in diff.frames.items():
-        parts = _read_frame(job, work, name, frame())
-        # Appending the same DataFrame again, as a retried job does, must not count it twice.
-        if _frame_digests(shard for part in parts for shard in part.shards).isdisjoint(_frame_digests(shards)):
-            fresh += parts
-    mixed = [held for held in diff.held.segments if 0 < len(diff.kept.intersection(held.shards)) < len(held.shards)]
-    rewritten = dict(zip(mixed, job.engine.map(partial(work.rewrite, diff.kept), mixed), strict=True))
-    segments = [rewritten.get(held, held) for held in diff.held.segments if not diff.kept.isdisjoint(held.shards)]
-    corpus = Corpus(
-        tuple(sorted([*shards, *(shard for part in fresh for shard in part.shards)], key=lambda shard: shard.url)),
-        tuple(
-            sorted([*segments, *(held for part in fresh for held in part.segments)], key=lambda held: held.shards[0])
-        ),
+    settings, earlier = job.settings, job.previous.corpus
+    fresh, kept = _read(job, diff)
+    replaced, archived = _settle(job, diff, fresh, kept) if diff.is_append else (set(), set())
+    kept = (kept | archived) - replaced
+    if (
+        earlier
+        and not fresh.shards
+        and len(kept) == len(diff.held.shards)
+        and not job.step.changed_settings(earlier.recipe)
+    ):
+        return earlier  # a DataFrame was read, and has the same rows
+    shards = (
+        msgspec.structs.replace(shard, is_archived=True) if shard.url in archived else shard
+        for shard in diff.held.shards
+        if shard.url in kept
+    )
+    corpus = Corpus.joined(
+        [Corpus(tuple(shards), tuple(without_other_shards(job, diff.held.segments, frozenset(kept)))), fresh]
     )
     skipped = [(shard.url, *record) for shard in corpus.shards for record in shard.skipped]
-    _check_skipped(len(skipped), "the input")
+    check_skipped(len(skipped), "the input")
     if not corpus.tokens:
         raise SparkEmbedError(
             f"the corpus is empty: no words in its {len(corpus.shards)} shard(s); check the input and --text-column"
         )
-    sources, earlier = fingerprint([values_of(job.settings, CORPUS_SETTINGS), corpus.shards]), job.previous.corpus
-    if earlier and earlier.sources == sources and not diff.is_repair:  # a DataFrame was read, and is the same
-        return earlier
-    save_corpus(job.folder, corpus)
-    tables = ["skipped"] if job.settings.skip_bad_records else []
-    if tables:
+    save_corpus(job.folder, Corpus(corpus.shards, _with_sizes(job.root, corpus.segments)))
+    if settings.skip_bad_records:
         write_part(f"{job.folder}/skipped", 0, schemas.SKIPPED, *(zip(*skipped, strict=True) if skipped else [[]] * 3))
+    before = [shard for shard in diff.held.shards if shard.url not in replaced]
+    counts_compare = values_of(job.previous.settings, TOKEN_SETTINGS) == values_of(settings, TOKEN_SETTINGS)
     digests = sorted(shard.digest for shard in corpus.shards if shard.tokens)
     return CorpusArtifact(
-        tables=tuple(tables),
+        tables=("skipped",) * settings.skip_bad_records,
+        identity=fingerprint([values_of(settings, TOKEN_SETTINGS), digests]),
+        sources=fingerprint([values_of(settings, CORPUS_SETTINGS), corpus.shards]),
         shards=len(corpus.shards),
         documents=corpus.documents,
         tokens=corpus.tokens,
         skipped=len(skipped),
-        identity=fingerprint([values_of(job.settings, TOKEN_SETTINGS), digests]),
-        sources=sources,
+        removed=_removed_tokens(before, corpus.shards, counts_compare),
+        tokenizer=Tokenizer(settings).fingerprint,
+        columns=tuple(sorted({shard.column for shard in corpus.shards if shard.column})),
     )
 
 
-def _read_frame(job: Job, work: _Tokenizing, name: str, frame: Any) -> list[Corpus]:
-    chosen = text_and_id(frame, job.settings, name)
-    hashed = chosen.selectExpr("*", f"xxhash64({', '.join(chosen.columns)}) AS hash")
-    return job.engine.map_partitions(partial(work.partition, name), hashed)
+def _read(job: Job, diff: InputDiff) -> tuple[Corpus, set[str]]:
+    """The new shards, and the names of those that stay for certain."""
+    held, kept = diff.held.shards, set(diff.kept)
+    # If both texts may stay, the new one needs a name of its own.
+    in_doubt = {shard.location for shard in held if shard.url in diff.overwritten and job.options.rewritten == "keep"}
+    names = {location: f"{location}~{job.writer.run}" for location in in_doubt}
+    parts = [tokenize_files(job, diff.to_read, names)]
+    known = _frame_digests(shard for shard in held if shard.url in diff.reusable)
+    for location, frame in diff.frames.items():
+        part = tokenize_frame(job, frame(), location, names.get(location, location))
+        digests = _frame_digests(part.shards).values()
+        same = [
+            source for source, digest in known.items() if digest in digests and (diff.is_append or source == location)
+        ]
+        if same:  # a retry, or the same rows in other partitions
+            kept |= {shard.url for shard in held if shard.source == same[0]}
+        else:
+            parts.append(part)
+    return Corpus.joined(parts), kept
 
 
-def _frame_digests(shards: Iterable[HeldShard]) -> set[int]:
+def _frame_digests(shards: Iterable[HeldShard]) -> dict[str, int]:
     """One per DataFrame, whatever the order and the partitions of its rows."""
     sums = Counter[str]()
     for shard in shards:
         if shard.is_partition:
             sums[shard.source] += shard.rows_digest
-    return {total % 2**63 for total in sums.values()}
+    return {source: total % 2**63 for source, total in sums.items()}
 
 
-def _check_skipped(count: int, where: str) -> None:
-    if count > MAX_SKIPPED:
-        raise SparkEmbedError(f"{where} has over {MAX_SKIPPED:,} broken records; check --input-format and --encoding")
+def _settle(job: Job, diff: InputDiff, fresh: Corpus, kept: set[str]) -> tuple[set[str], set[str]]:
+    """Of the shards that an append may be meant to replace: those that it does, and those that stay beside it."""
+    digests, choice = {shard.digest for shard in fresh.shards}, job.options.rewritten
+    overwritten = diff.overwritten - kept
+    in_doubt = overwritten | (diff.vanished if fresh.tokens else set())
+    # A renamed or copied file has its old digest, wherever it went.
+    twins = {shard.url for shard in diff.held.shards if shard.digest in digests and shard.url in diff.unlisted}
+    shards = [shard for shard in diff.held.shards if shard.url in in_doubt or shard.url in twins]
+    if not shards:
+        return set(), set()
+    repeated = repeated_tokens(job, [shard.url for shard in shards], diff.held.segments, fresh.segments)
+    replaced = {shard.url for shard, found in zip(shards, repeated, strict=True) if found == shard.tokens}
+    others = in_doubt - replaced
+    rest = [(shard, found) for shard, found in zip(shards, repeated, strict=True) if shard.url in others]
+    if choice == "replace":
+        return replaced | in_doubt, set()
+    tokens, found = sum(shard.tokens for shard, _ in rest), sum(found for _, found in rest)
+    if not choice and (overwritten - replaced or found > CHANCE_OVERLAP * tokens):
+        example = max(rest, key=lambda each: (each[0].url in overwritten, each[1]))[0]
+        fate = "now holds other text" if example.url in overwritten else "is gone"
+        raise SparkEmbedError(
+            f"{example.location} {fate}, and the input repeats {found:,} of the {tokens:,} tokens that were there; add "
+            "--rewritten keep if the input is further text, or --rewritten replace if it takes their place"
+        )
+    return replaced, others
+
+
+def _with_sizes(root: str, segments: Sequence[HeldSegment]) -> tuple[HeldSegment, ...]:
+    sizes = Counter[str]()
+    for path, size in files.sizes(f"{root}/segments").items():
+        sizes[f"segments/{path.rpartition('.')[0]}"] += size
+    return tuple(held if held.size else msgspec.structs.replace(held, size=sizes[held.name]) for held in segments)
+
+
+def _removed_tokens(before: Sequence[HeldShard], after: Sequence[HeldShard], counts_compare: bool) -> int:
+    """Tokens of `before` that are gone, whatever other shards gained. A moved shard is not gone."""
+    urls = {shard.url for shard in before}
+    arrived = Counter(shard.digest for shard in after if shard.url not in urls and not shard.is_partition)
+    present: Counter[str] = Counter()
+    for shard in after:
+        present[shard.location] += shard.tokens
+    lost: Counter[str] = Counter()
+    for shard in before:
+        if shard.location not in present and arrived[shard.digest]:
+            arrived[shard.digest] -= 1
+        elif counts_compare or shard.location not in present:
+            lost[shard.location] += shard.tokens
+    return (lost - present).total()

@@ -12,6 +12,9 @@ from spark_embed.store.artifacts import Artifact, Recipe
 from spark_embed.store.store import Kind, Snapshot
 from spark_embed.store.writer import Writer
 
+# A step that needs `corpus` depends on the text alone. One that needs this depends on the files' names too.
+SOURCES = "sources"
+
 
 @dataclass(frozen=True)
 class Step:

@@ -41,6 +41,8 @@ class CorpusArtifact(Artifact, frozen=True, kw_only=True):
     tokens: int
     skipped: int
     sources: str  # stands for the text and the names of its files
+    removed: int = 0  # tokens of the corpus before it that are gone
+    tokenizer: str | None = None  # a fingerprint of a user's tokenizer; unknown for format 1
     columns: tuple[str, ...] = ()  # those that the text was taken from
 
 
@@ -85,6 +87,9 @@ class VectorsArtifact(Artifact, frozen=True, kw_only=True):
 class CheckpointArtifact(Artifact, frozen=True, kw_only=True):
     warm: bool
     state: msgspec.Raw  # a Checkpoint, whose type depends on the method
+
+
+CONTEXT_SCORE, EVALUATION_SCORE = "context score", "score on the evaluation files"
 
 
 class Comparison(NamedTuple):

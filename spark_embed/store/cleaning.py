@@ -39,8 +39,9 @@ def prune(writer: Writer, limits: Settings) -> list[int]:
     return gone
 
 
-def versions_in_views(manifest: Manifest, settings: Settings) -> set[int | None]:
-    return {manifest.in_catalog if settings.catalog else None, *manifest.in_metastore.values()}
+def versions_in_views(manifest: Manifest, settings: Settings) -> set[int]:
+    in_session = [manifest.in_catalog] if settings.catalog and manifest.in_catalog else []
+    return {*in_session, *manifest.in_metastore.values()}
 
 
 def _without_changes(writer: Writer, published: Published) -> Published:

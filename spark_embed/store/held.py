@@ -1,5 +1,7 @@
 """The frozen list of a version's inputs, and of the segments that hold their tokens."""
 
+from collections.abc import Sequence
+
 import msgspec
 
 from spark_embed.base import files
@@ -7,7 +9,7 @@ from spark_embed.store.artifacts import Artifact
 from spark_embed.store.damage import noticing_damage
 
 
-class HeldShard(msgspec.Struct, frozen=True):
+class HeldShard(msgspec.Struct, frozen=True, omit_defaults=True):
     url: str
     size: int
     stamp: str
@@ -16,6 +18,9 @@ class HeldShard(msgspec.Struct, frozen=True):
     documents: int
     skipped: tuple[tuple[int, str], ...] = ()  # place and reason of each broken record
     rows_digest: int = 0  # of a partition: the sum of a hash of each row's text and id
+    column: str | None = None  # that the text was taken from
+    read_from: str | None = None  # its file or table, if an earlier shard has that name already
+    is_archived: bool = False  # an appended shard whose place has since been given to other text
 
     @property
     def is_partition(self) -> bool:
@@ -27,6 +32,10 @@ class HeldShard(msgspec.Struct, frozen=True):
         """Its file, or its DataFrame."""
         return self.url.rpartition("/")[0] if self.is_partition else self.url
 
+    @property
+    def location(self) -> str:
+        return self.read_from or self.source
+
 
 class HeldSegment(msgspec.Struct, frozen=True):
     name: str  # relative to the store
@@ -34,11 +43,18 @@ class HeldSegment(msgspec.Struct, frozen=True):
     documents: int
     shards: tuple[str, ...]
     size: int | None = None  # of its files; unknown for format 1
+    lone_tokens: int = 0  # those that have a line to themselves
 
 
 class Corpus(msgspec.Struct, frozen=True):
     shards: tuple[HeldShard, ...] = ()
     segments: tuple[HeldSegment, ...] = ()
+
+    @classmethod
+    def joined(cls, parts: Sequence["Corpus"]) -> "Corpus":
+        shards = sorted((shard for part in parts for shard in part.shards), key=lambda shard: shard.url)
+        segments = sorted((held for part in parts for held in part.segments), key=lambda held: held.shards[0])
+        return cls(tuple(shards), tuple(segments))
 
     @property
     def tokens(self) -> int:

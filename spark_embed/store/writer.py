@@ -150,7 +150,8 @@ class Writer:
             file=self.save_version(number, version),
             previous=self.manifest.current,
         )
-        cleared = {"rolled_back": False, "unpublished": {}} if ends_run else {}
+        others = {name: each for name, each in self.manifest.unpublished.items() if version.artifacts.get(name) != each}
+        cleared = {"rolled_back": False, "unpublished": {}} if ends_run else {"unpublished": others}
         self.make_current(number, published, last_number=number, **cleared)
         return number
 

@@ -12,8 +12,9 @@ import pytest
 
 import spark_embed
 from spark_embed import SparkEmbedError, Store, WordVectors
-from spark_embed.pipeline import inputs, publisher
+from spark_embed.pipeline import publisher
 from spark_embed.steps import corpus as corpus_step
+from spark_embed.steps import tokenizing
 from spark_embed.steps.vocabulary import Vocabulary, counts_in, tokenized_corpus
 from spark_embed.store.store import Snapshot
 from spark_embed.train.methods import METHODS
@@ -53,10 +54,8 @@ def test_count_tables_equal_a_rebuild(count, store, tmp_path):
 
 def test_only_new_shards_are_read(count, store, topics, monkeypatch):
     count(topics)
-    read, read_records = [], corpus_step.read_records
-    monkeypatch.setattr(
-        corpus_step, "read_records", lambda one, *rest: read.append(one.url) or read_records(one, *rest)
-    )
+    read, read_records = [], tokenizing.read_records
+    monkeypatch.setattr(tokenizing, "read_records", lambda one, *rest: read.append(one.url) or read_records(one, *rest))
     count(write_shards(topics, ["one more"], first=2))
     assert (len(rows(store, "documents")), read) == (1601, [str(topics / "part-02.txt")])
 
@@ -105,11 +104,13 @@ def test_append_keeps_shards_whose_files_are_gone(count, store, tmp_path):
 
 
 def test_a_shard_that_changes_after_listing_is_caught(count, topics, monkeypatch):
+    make_corpus = corpus_step.make_corpus
+
     def grow_then_read(job, diff):
         write_shards(topics, ["late text"])
-        return corpus_step.make_corpus(job, diff)
+        return make_corpus(job, diff)
 
-    monkeypatch.setattr(inputs, "make_corpus", grow_then_read)
+    monkeypatch.setattr(corpus_step, "make_corpus", grow_then_read)
     with pytest.raises(SparkEmbedError, match=r"part-00.txt changed while it was being read"):
         count(topics)
 
@@ -290,7 +291,7 @@ def test_pruning_keeps_the_version_that_the_catalog_shows(spark, store, topics, 
     spark_embed.count(topics, store, spark=spark, tables="vocabulary", catalog="lagging")
     assert "no metastore" in capsys.readouterr().err
     (tmp_path / "vectors.txt").write_text("cat1 1 2\n")
-    for _ in range(2):
+    for _ in range(2):  # which starts no Spark for the views
         spark_embed.import_vectors(tmp_path / "vectors.txt", store)
     assert spark_embed.prune(store, keep_versions=1) == [2]
 

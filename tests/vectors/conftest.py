@@ -3,11 +3,11 @@ import json
 import numpy as np
 import pyarrow as pa
 import pytest
-from spark_embed.store.artifacts import Artifact, Ngrams, VectorsArtifact
 
 from spark_embed.base.settings import Settings
 from spark_embed.cli.main import main
 from spark_embed.store import schemas
+from spark_embed.store.artifacts import Artifact, Ngrams, VectorsArtifact
 from spark_embed.store.manifest import Version
 from spark_embed.store.store import Store
 from spark_embed.store.tables import part_writer
