@@ -66,9 +66,11 @@ class Corpus(msgspec.Struct, frozen=True):
 
 
 def load_corpus(root: str, artifact: Artifact | None) -> Corpus:
-    if artifact is None:
-        return Corpus()
-    with noticing_damage(url := f"{root}/{artifact.folder}/corpus.json"):
+    return read_corpus(f"{root}/{artifact.folder}/corpus.json") if artifact else Corpus()
+
+
+def read_corpus(url: str) -> Corpus:
+    with noticing_damage(url):
         return msgspec.json.decode(files.read(url), type=Corpus)
 
 

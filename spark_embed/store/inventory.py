@@ -7,7 +7,7 @@ from spark_embed.base import files
 from spark_embed.base.errors import DamageError
 from spark_embed.store.arrays import read_parts
 from spark_embed.store.artifacts import Artifact, Tally, VectorsArtifact
-from spark_embed.store.held import load_corpus
+from spark_embed.store.held import load_corpus, read_corpus
 from spark_embed.store.matrix import read_checked
 from spark_embed.store.store import Snapshot
 from spark_embed.store.tables import open_part, parts
@@ -74,7 +74,9 @@ def is_sound(url: str) -> bool:
                 part.read_row_group(group, use_threads=False)
         elif url.endswith(".f32"):
             read_checked(url)
-        elif not url.endswith(".json"):
+        elif url.endswith(".json"):
+            read_corpus(url)
+        else:
             for _ in read_parts(url):
                 pass
     except DamageError:

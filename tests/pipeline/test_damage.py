@@ -26,8 +26,8 @@ def cut(path):
 
 def zero(path):
     with path.open("r+b") as file:
-        file.seek(max(0, path.stat().st_size // 2 - 2048))
-        file.write(bytes(min(4096, path.stat().st_size // 2)))
+        file.seek(path.stat().st_size * 2 // 3)
+        file.write(bytes(min(4096, path.stat().st_size // 4)))
 
 
 def all_bytes(folder):

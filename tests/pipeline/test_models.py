@@ -49,11 +49,11 @@ def test_a_model_with_another_window_counts_for_itself(run, count, store, topics
 
 def test_models_in_the_config_file(engine, store, topics, tmp_path):
     (config := tmp_path / "embed.toml").write_text(
-        'dim = 8\nepochs = 1\n[models.wide]\ndim = 12\n[models.fast]\nmethod = "cbow"\nnoise-exponent = 0.5\n'
+        'dim = 8\nepochs = 1\n[models.wide]\ndim = 12\n[models.fast]\nmethod = "cbow"\nx-max = 0.5\n'
     )
     spark_embed.run(topics, store, spark=engine, config=config, name="wide", epochs=2)
     own = {name: (model.method, model.own) for name, model in Store(store).version.models.items()}
-    assert own == {"wide": ("sgns", {"dim": 12, "epochs": 2}), "fast": ("cbow", {"noise_exponent": 0.5})}
+    assert own == {"wide": ("sgns", {"dim": 12, "epochs": 2}), "fast": ("cbow", {"x_max": 0.5})}
     assert (dims(store), Store(store).settings.epochs) == ({"wide": 12, "fast": 8}, 1)
     assert spark_embed.run(topics, store, spark=engine, config=config).outcome == "unchanged"
 
