@@ -42,6 +42,15 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     skip_bad_records: Annotated[bool, about("skip broken records and list them in the table `skipped`")] = False
     exclude: Annotated[Words, about("leave out shards that match this glob, from now on; may be repeated")] = ()
 
+    # Events
+    item_column: Annotated[str | None, about("read the input as events: field that holds an item, or a list")] = None
+    sequence_column: Annotated[str | None, about("field that names an event's session, basket or user")] = None
+    time_column: Annotated[str | None, about("field that orders a sequence (default: the order of the input)")] = None
+    time_format: Annotated[str | None, about("s, ms, us, ns or a strptime pattern (default: ISO 8601, Unix time)")] = (
+        None
+    )
+    session_gap: Annotated[str | None, about("start a new sequence after a longer pause than this, such as 30m")] = None
+
     # Words
     tokenizer: Annotated[str, about("words, whitespace, or your own as module:function")] = "words"
     keep_case: Annotated[bool, about("do not lower-case")] = False
@@ -97,7 +106,10 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     ] = "ppmi"
     svd_exponent: Annotated[NonNegative, about("SVD: vectors are U times the singular values to this power")] = 0.5
     svd_tolerance: Annotated[Positive, about("SVD: stop when singular values change less than this share")] = 0.01
-    neighbours: Annotated[Count, about("words per word in a table neighbours/METHOD")] = 10
+    neighbours: Annotated[Count, about("words per word in a table neighbours/MODEL")] = 10
+    exact_neighbours: Annotated[bool, about("compare all pairs for a neighbour table, even above 200,000 words")] = (
+        False
+    )
 
     # Refreshing
     replay: Annotated[NonNegative, about("old tokens trained again per new token in a refresh")] = 3.0
@@ -135,7 +147,10 @@ class RunOptions(msgspec.Struct, frozen=True, kw_only=True):
     name: Annotated[str | None, about("the model that --method and the training options of this command are for")] = (
         None
     )
-    tables: Annotated[Words, about("more tables: documents, tfidf, cooccurrence, ppmi, neighbours/METHOD")] = ()
+    tables: Annotated[
+        Words,
+        about("more tables: documents, tfidf, cooccurrence, ppmi, and neighbours, contexts or recommendations/MODEL"),
+    ] = ()
     drop: Annotated[Words, about("table or model to remove from the store")] = ()
     append: Annotated[bool, about("add the input to the shards that the store already has")] = False
     rewritten: Annotated[
