@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 
 from spark_embed.cli.output import add_json_flag, show
-from spark_embed.cli.queries import add_store_arguments, show_scores
+from spark_embed.cli.queries import add_rating_column, add_store_arguments, show_scores
 from spark_embed.store.store import Store
 from spark_embed.vectors.exchange.rows import FORMATS, IMPORT_FORMATS, PRECISIONS
 
@@ -23,14 +23,16 @@ def export_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--eval-files", nargs="+", default=(), metavar="FILE", help="score these before and after making it smaller"
     )
+    add_rating_column(parser)
 
 
 def export_command(args: Namespace) -> None:
     from spark_embed.vectors.exchange.exporting import export_vectors
     from spark_embed.vectors.exchange.shrinking import OVERLAP_NEIGHBOURS
 
-    options = {name: getattr(args, name) for name in ("method", "max_words", "dim", "precision", "space_as")}
-    done = export_vectors(Store(args.store, args.version), args.to, args.format, eval_files=args.eval_files, **options)
+    names = ("method", "max_words", "dim", "precision", "space_as", "eval_files", "rating_column")
+    options = {name: getattr(args, name) for name in names}
+    done = export_vectors(Store(args.store, args.version), args.to, args.format, **options)
     if args.json:
         show([asdict(done)], as_json=True)
         return

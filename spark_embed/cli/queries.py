@@ -29,6 +29,12 @@ def add_methods(parser: ArgumentParser, note: str = "") -> None:
     )
 
 
+def add_rating_column(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--rating-column", metavar="NAME", help="name or number of the ratings' column (default: the store's setting)"
+    )
+
+
 def add_store_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("store", metavar="STORE")
     parser.add_argument("--version", type=int, metavar="N", help="read this version instead of the current one")
@@ -136,9 +142,7 @@ def evaluate_arguments(parser: ArgumentParser) -> None:
         "files", metavar="FILE", nargs="*", help="word pairs, analogies or a folder (default: the store's --eval-files)"
     )
     add_methods(parser)
-    parser.add_argument(
-        "--rating-column", metavar="NAME", help="name or number of the ratings' column (default: the store's setting)"
-    )
+    add_rating_column(parser)
     parser.add_argument("--sections", action="store_true", help="show each section of an analogy file in the table")
     parser.add_argument(
         "--analogy-words",

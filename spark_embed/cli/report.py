@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from spark_embed.cli.queries import add_methods
+from spark_embed.cli.queries import add_methods, add_rating_column
 from spark_embed.report.page import MAP_WORDS, write_report
 from spark_embed.store.store import Store
 
@@ -14,6 +14,7 @@ def report_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--eval", "--eval-files", nargs="+", metavar="FILE", help="files to score (default: the store's --eval-files)"
     )
+    add_rating_column(parser)
     add_methods(parser, "; the first is mapped")
     parser.add_argument(
         "--words", type=int, default=MAP_WORDS, metavar="N", help="map the N commonest words (default: %(default)s)"
@@ -22,4 +23,5 @@ def report_arguments(parser: ArgumentParser) -> None:
 
 def report_command(args: Namespace) -> None:
     store = Store(args.store, args.version)
-    print(f"Wrote {write_report(store, args.to, eval_files=args.eval or (), methods=args.method, words=args.words)}.")
+    options = {"eval_files": args.eval or (), "rating_column": args.rating_column, "methods": args.method}
+    print(f"Wrote {write_report(store, args.to, words=args.words, **options)}.")

@@ -33,6 +33,7 @@ def write_report(
     to: str | os.PathLike[str],
     *,
     eval_files: Locations = (),
+    rating_column: str | None = None,
     methods: Sequence[str] = (),
     words: int = MAP_WORDS,
 ) -> str:
@@ -43,7 +44,8 @@ def write_report(
     store = store if isinstance(store, Store) else Store(store)
     methods = [methods] if isinstance(methods, str) else methods
     spaces = {method: representation(store, method) for method in methods or store.methods}
-    sets = read_sets(eval_files or store.settings.eval_files, store.settings.rating_column) if spaces else []
+    rating_column = rating_column or store.settings.rating_column
+    sets = read_sets(eval_files or store.settings.eval_files, rating_column) if spaces else []
     scores = dict(zip(spaces, compare_on(list(spaces.values()), sets), strict=True))
     contents = {
         "Conclusions": conclusions(store, scores),

@@ -43,8 +43,7 @@ def corpus(store: Snapshot, spaces: Mapping[str, WordSpace]) -> list[Markup]:
         "hovertemplate": "%{text}<br>rank %{x:,}, count %{y:,}<extra></extra>",
     }
     log = {"type": "log", "dtick": 1}
-    axes = {"xaxis": _axis("rank", **log), "yaxis": _axis("count", **log)}
-    return [*content, chart([curve], **axes)]
+    return [*content, chart([curve], xaxis=_axis("rank", **log), yaxis=_axis("count", **log))]
 
 
 def training(store: Snapshot, models: Iterable[str]) -> list[Markup]:

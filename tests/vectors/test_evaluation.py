@@ -165,3 +165,6 @@ def test_the_rating_column_is_the_given_one_or_else_the_stores(make_store, comma
     for column, rho in {None: -1, "first": 1, "4": -1}.items():
         (found,) = command("evaluate", store.root, pairs, "--json", *(["--rating-column", column] if column else []))
         assert found["quality"] == quality(evaluate(vectors, pairs, rating_column=column)) == pytest.approx(rho)
+    for verb in (("export", "--format", "glove"), ("report",)):
+        options = ("--to", tmp_path / "out", "--eval-files", pairs, "--rating-column", "third")
+        assert "'third'" in command(*verb, store.root, *options, fails=True)

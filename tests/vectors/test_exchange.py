@@ -170,6 +170,8 @@ def test_words_with_spaces_never_merge(tmp_path):
     assert not Path(file).exists()
     assert export_vectors(vectors, file, space_as="+").respelled == 3
     assert KeyedVectors.load_word2vec_format(file).index_to_key == ["new+york", "new_york", "a+b+", "+"]
+    export_vectors(vectors, file, space_as="\\0")
+    assert KeyedVectors.load_word2vec_format(file).index_to_key[0] == "new\\0york"
 
 
 def test_smaller_exports_show_their_loss(make_store, tmp_path, command, imported):

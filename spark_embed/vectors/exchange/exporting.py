@@ -50,6 +50,7 @@ def export_vectors(
     precision: str = "float32",
     space_as: str = "_",
     eval_files: Locations = (),
+    rating_column: str | None = None,
 ) -> Exported:
     """Writes a store's vectors, or the given ones, and says what making them smaller has cost."""
     for flag, value, choices in (("--format", format, FORMATS), ("--precision", precision, PRECISIONS)):
@@ -60,10 +61,11 @@ def export_vectors(
     is_folder = format == "spark-ml"
     url = destination(to, is_folder)
     if isinstance(source, WordVectors):
-        full, sets = source, read_sets(eval_files)
+        full = source
     else:
         store = snapshot_of(source)
-        full, sets = WordVectors.of(store, method), read_sets(eval_files, store.settings.rating_column)
+        full, rating_column = WordVectors.of(store, method), rating_column or store.settings.rating_column
+    sets = read_sets(eval_files, rating_column)
     vectors = shrunk(full, max_words, dim, precision)
 
     if is_folder:
