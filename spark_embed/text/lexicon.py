@@ -74,11 +74,9 @@ class Lexicon:
     def _learn(self, pieces: pa.Array, place_of: Callable[[int], str]) -> None:
         is_word = self._is_word(pieces)
         plain, others = np.flatnonzero(is_word), np.flatnonzero(~is_word)
-        split = self._tokenizer.all_words if self._drops_later else self._tokenizer.words
-        split = self._split_ready_made if self._is_ready_made else split
         cut: list[list[str]] = []
         try:
-            cut.extend(map(split, take(pieces, others).to_pylist()))
+            cut.extend(map(self._split, take(pieces, others).to_pylist()))
         except SparkEmbedError as error:
             raise SparkEmbedError(f"{place_of(others[len(cut)])}: {error}") from None
         sizes = np.ones(len(pieces), np.int64)
@@ -106,6 +104,8 @@ class Lexicon:
             is_word &= index_in(pieces, strings(stop_words)) < 0
         return is_word
 
-    def _split_ready_made(self, token: str) -> list[str]:
-        word = self._tokenizer.ready_made(token)
+    def _split(self, piece: str) -> list[str]:
+        if not self._is_ready_made:
+            return self._tokenizer.all_words(piece) if self._drops_later else self._tokenizer.words(piece)
+        word = self._tokenizer.ready_made(piece)
         return [] if word is None else [word]

@@ -4,8 +4,8 @@ import os
 import re
 import shlex
 import stat
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -56,15 +56,16 @@ def list_shards(inputs: Sequence[str], settings: Settings, matched: set[str] | N
     return sorted(_each_file_once(shards.values()), key=lambda shard: shard.url)
 
 
-def _each_file_once(shards: Iterable[Shard]) -> Iterator[Shard]:
+def _each_file_once(shards: Collection[Shard]) -> Iterator[Shard]:
     """Of a local file's several names, the one that leads through the fewest links."""
+    alike = Counter((shard.size, shard.stamp) for shard in shards)
     names = defaultdict(list)
     for shard in shards:
         # Some mounts give every file the same number, so the size and times must agree too.
-        status = os.stat(shard.url) if files.is_local(shard.url) else None
-        names[(status.st_dev, status.st_ino or shard.url, shard.size, shard.stamp) if status else shard.url].append(
-            shard
-        )
+        if alike[shard.size, shard.stamp] > 1 and files.is_local(shard.url) and (status := os.stat(shard.url)).st_ino:
+            names[status.st_dev, status.st_ino, shard.size, shard.stamp].append(shard)
+        else:
+            yield shard
     for same in names.values():
         yield same[0] if len(same) == 1 else min(same, key=lambda shard: (_links_to(shard.url), shard.url))
 

@@ -30,9 +30,9 @@ class Dialect:
         # The module's limit is global and far too low. Ours is checked as the lines are fed.
         csv.field_size_limit(max(csv.field_size_limit(), 2 * max_size))
 
-    def first_rows(self, start: str) -> list[Row]:
+    def first_rows(self, start: str, count: int) -> list[Row]:
         filled = (row for row in self.rows(io.StringIO(start)) if any(map(str.strip, row.cells)))
-        return list(itertools.islice(filled, _SAMPLE_ROWS))
+        return list(itertools.islice(filled, count))
 
     def rows(self, lines: Iterable[str], fits: Callable[[list[str]], bool] = bool) -> Iterator[Row]:
         """`fits` tells a row of the right width. The first quote that shows how a file is quoted may come late."""
@@ -73,7 +73,7 @@ class Dialect:
                 yield self._doubled(f'"{more}')[1:] if way == ESCAPED else more
             is_cut = True
 
-        quoting = csv.QUOTE_NONE if way == BARE else csv.QUOTE_MINIMAL
+        quoting: Any = csv.QUOTE_NONE if way == BARE else csv.QUOTE_MINIMAL
         reader = csv.reader(
             lines(), delimiter=self.separator, quoting=quoting, skipinitialspace=self._is_padded, strict=True
         )

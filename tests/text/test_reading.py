@@ -275,6 +275,7 @@ def test_ready_made_tokens(read):
         ('sep=,\nExport,,\n id , TEXT ,\n1,a b,\n2,"c, d",\n', {}),
         ('id,text\n1,a b\nid,text\n2,"c, d"', {}),
         ('Reviews\nstars,Review text\n5,a b\n1,"c, d"', {}),
+        ('id,stars,review\n1,5e0,a b\n2,n/a,"c, d"', {}),
         ('review\na b\n"c, d"', {}),
         ("kind\tnote\ntext\ta b\nother\tc, d", {"text_column": "NOTE"}),
         ("1\ta b\n2\tc, d", {"text_column": "2"}),
@@ -282,6 +283,10 @@ def test_ready_made_tokens(read):
 )
 def test_csv_as_it_is_really_saved(read, content, options):
     assert read("a.csv", content, **options).texts == ["a b", "c, d"]
+
+
+def test_a_header_alone_has_no_records(read):
+    assert read("a.csv", "stars,review\n").texts == []
 
 
 def test_a_first_row_of_data_is_not_taken_for_a_header(read):

@@ -1,7 +1,7 @@
 """Which column holds the text, and how a batch of a table becomes records."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +24,7 @@ _LETTER = re.compile(r"[^\W\d_]")
 _CODE = re.compile(r"^(?!\d+( \d+)+$).*?(\d|://|@)")
 
 SAMPLE_ROWS = 100
-Sample = Callable[[str], Sequence[str]]  # the first values of a column of strings
+Sample = Callable[[str], Iterable[str]]  # the first values of a column of strings
 
 
 class Leaf(NamedTuple):
@@ -84,9 +84,9 @@ def is_prose(value: str) -> bool:
     return bool(_LETTER.search(value)) and (len(value.split(maxsplit=1)) > 1 or not value.isascii())
 
 
-def sample_of(batch: pa.RecordBatch, name: str) -> list[str]:
-    values = _column(batch, name).drop_null()[:SAMPLE_ROWS].cast(pa.large_binary())
-    return [value.decode(errors="replace") for value in values.to_pylist()]
+def sample_of(batch: pa.RecordBatch, name: str) -> Iterator[str]:
+    values = _column(batch, name)[:SAMPLE_ROWS].cast(pa.large_binary())
+    return (value.as_py().decode(errors="replace") for value in values if value.is_valid)
 
 
 def records_of_batch(
@@ -131,9 +131,9 @@ def _obvious_text(columns: dict[str, Leaf], sample: Sample) -> str | None:
     if len(candidates) != 1:
         return None
 
-    def values(name: str) -> list[str]:
+    def values(name: str) -> Iterable[str]:
         is_string = _item_type(kind := columns[name].kind) in _STRINGS and not _is_list(kind)
-        return [value for value in sample(name) if value.strip()] if is_string else []
+        return filter(str.strip, sample(name)) if is_string else ()
 
     def is_rival(name: str) -> bool:
         path, kind = columns[name]
@@ -142,8 +142,11 @@ def _obvious_text(columns: dict[str, Leaf], sample: Sample) -> str | None:
         return (plain_name(path[-1]) in TEXT_NAMES and _may_be_text(kind)) or any(map(is_prose, values(name)))
 
     [guess] = candidates
-    found = values(guess)
-    has_prose = any(map(is_prose, found))
+    found, has_prose = [], False
+    for value in values(guess):
+        if has_prose := is_prose(value):
+            break
+        found.append(value)
     if usual and (has_prose or not found):
         return guess
     is_codes = not has_prose and 2 * sum(bool(_CODE.search(value)) for value in found) > len(found)
@@ -158,7 +161,7 @@ def _named(names: Sequence[str], wanted: str, where: str) -> str | None:
 
 
 def _column(batch: pa.RecordBatch, name: str) -> pa.Array:
-    top, *inner = leaves(batch.schema)[name].path
+    top, *inner = leaves(batch.schema)[name].path if "." in name else [name]
     column = batch.column(top)
     for part in inner:
         column = column.flatten()[column.type.get_field_index(part)]

@@ -12,13 +12,14 @@ from spark_embed.base.errors import SparkEmbedError
 from spark_embed.text import separated
 from spark_embed.text.formats import source as limits
 from spark_embed.text.formats.batches import Row, records_of_rows
-from spark_embed.text.formats.columns import TEXT_NAMES, choose_columns, plain_name
+from spark_embed.text.formats.columns import TEXT_NAMES, choose_columns, is_prose, plain_name
 from spark_embed.text.formats.source import Source
 from spark_embed.text.records import Records
 from spark_embed.text.separated import BARE, DOUBLED, ESCAPED, Dialect, evenness
 
 _SAMPLE_BYTES = 1 << 18
-_NUMBER = re.compile(r"[-+\d\s.,:/%]*")
+_SAMPLE_ROWS = 50
+_NUMBER = re.compile(r"[-+\d\s.,:/%]*(?:(?<=\d)[eE][-+]?\d+)?")
 _NAME = re.compile(r"[^\W\d][\w.-]{0,39}")
 _SPARK_PART = re.compile(r"/part-\d+-[^/]*[-.]c\d{3}\.[^/]*$")
 
@@ -46,9 +47,12 @@ def _read(source: Source, separators: str) -> Iterator[Records]:
     ways = [ESCAPED, DOUBLED] if _SPARK_PART.search(source.url) else [DOUBLED, ESCAPED]
     dialects = [Dialect(mark, ways + [BARE] * (mark == "\t"), limits.MAX_RECORD_BYTES) for mark in separators]
     start = source.head[: source.head.find(b"\n", _SAMPLE_BYTES) + 1 or None].decode(errors="surrogateescape")
-    trials = {dialect: dialect.first_rows(start) for dialect in dialects}
+    trials = {dialect: dialect.first_rows(start, _SAMPLE_ROWS) for dialect in dialects}
     dialect = max(dialects, key=lambda trial: _fit(trials[trial], usual_names))
-    if rows := _by_last_line(trials[dialect]):
+    rows = _by_last_line(trials[dialect])
+    if _is_bare_header(start, rows, source):
+        return
+    if rows:
         yield from _records(source, dialect, _layout(rows, usual_names, source))
     elif any(block.translate(None, f'{separators}" \n'.encode()) for block in source.blocks()):
         raise SparkEmbedError(f"{source.url} has no header near its top; remove the empty or broken rows above it")
@@ -87,6 +91,12 @@ def _records(source: Source, dialect: Dialect, layout: _Layout) -> Iterator[Reco
     yield from records_of_rows(rows, problems, column)
 
 
+def _is_bare_header(start: str, rows: Rows, source: Source) -> bool:
+    """As Spark writes for an empty partition. With no values, the text column cannot be told, and need not be."""
+    is_one_line = source.is_all_in_head and "\n" not in start.rstrip() and not source.settings.text_column
+    return is_one_line and any(len(cells) > 1 and all(map(_NAME.fullmatch, cells)) for cells in rows.values())
+
+
 def _by_last_line(rows: list[separated.Row]) -> Rows:
     return {row.last_line: row.cells for row in rows}
 
@@ -123,7 +133,9 @@ def _layout(rows: Rows, usual_names: set[str], source: Source) -> _Layout:
     body = [cells for end, cells in rows.items() if end > line]
     fields = []
     for index, name in enumerate(header):
-        is_wordy = any(not _NUMBER.fullmatch(cells[index]) for cells in body if index < len(cells))
+        filled = [cells[index] for cells in body if index < len(cells) and cells[index].strip()]
+        words = [cell for cell in filled if not _NUMBER.fullmatch(cell)]
+        is_wordy = 2 * len(words) > len(filled) or any(map(is_prose, words))  # `n/a` stands among numbers
         fields.append((name, pa.string() if is_wordy or plain_name(name) in usual_names else pa.float64()))
 
     def sample(name: str) -> list[str]:

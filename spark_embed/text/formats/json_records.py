@@ -6,6 +6,7 @@ import io
 import json
 import re
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any
 
 from spark_embed.text.formats.batches import Row, records_of_rows
@@ -30,9 +31,11 @@ def recognises(source: Source) -> bool:
 
 def can_split(source: Source) -> bool:
     """Whether each line is a record, and the file's first lines settle where the text is."""
-    if _OVER_SEVERAL_LINES.match(source.head) or _is_one_array(source) or len(lines := _first_lines(source)) < 2:
+    if _OVER_SEVERAL_LINES.match(source.head) or _is_one_array(source) or source.head.count(b"\n") < 2:
         return False
-    return not any(_objects(lines)) or choose_fields(lambda: _objects(lines), source.problems()).is_settled
+    return (
+        not any(_first_objects(source)) or choose_fields(partial(_first_objects, source), source.problems()).is_settled
+    )
 
 
 def read(source: Source) -> Iterator[Records]:
@@ -46,10 +49,10 @@ def read_lines(source: Source) -> Iterator[Records]:
         yield from _read_values(source)
         return
     problems = source.problems()
-    fields = _fields_of_lines(_first_lines(source), problems)
+    fields = choose_fields(partial(_first_objects, source), problems)
     for first, block in source.line_blocks():
         lines = io.BytesIO(block).readlines()
-        fields = fields if fields.is_settled else _fields_of_lines(lines, problems)
+        fields = fields if fields.is_settled else choose_fields(partial(_objects, lines), problems)
         decode = fields.usual_decoder().decode
         rows: list[Row] = []
         for place, line in enumerate(lines, first):
@@ -67,7 +70,7 @@ def _read_values(source: Source) -> Iterator[Records]:
     problems, fields, place = source.problems("record"), None, 1
     for values in _values(source, problems):
         if not (fields and fields.is_settled):
-            fields = choose_fields([value for value in values if isinstance(value, dict)].__iter__, problems)
+            fields = choose_fields(partial(iter, [value for value in values if isinstance(value, dict)]), problems)
         rows = [row for at, value in enumerate(values, place) for row in _row(at, value, fields, problems)]
         yield from records_of_rows(rows, problems, fields.column)
         place += len(values)
@@ -118,13 +121,9 @@ def _is_one_array(source: Source) -> bool:
     return bool(_ARRAY.match(source.head)) and not _LISTS_ON_LINES.match(source.head)
 
 
-def _first_lines(source: Source) -> list[bytes]:
+def _first_objects(source: Source) -> Iterator[dict[str, Any]]:
     """They are the same for every piece of a file."""
-    return [line for line in io.BytesIO(source.head) if line.endswith(b"\n") or source.is_all_in_head]
-
-
-def _fields_of_lines(lines: list[bytes], problems: Problems) -> Fields:
-    return choose_fields(lambda: _objects(lines), problems)
+    return _objects(io.BytesIO(source.head))
 
 
 def _unusual(place: int, line: bytes, fields: Fields, problems: Problems) -> list[Row]:

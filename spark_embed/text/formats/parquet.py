@@ -1,6 +1,7 @@
 """Parquet: each row is a record."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import IO, Any
 
 import pyarrow as pa
@@ -27,12 +28,8 @@ def read(source: Source) -> Iterator[Records]:
         table = _table(file)
         if not table.metadata.num_rows:
             return
-
-        def sample(name: str) -> list[str]:
-            first = next(table.iter_batches(SAMPLE_ROWS, columns=[name], use_threads=False), None)
-            return [] if first is None else sample_of(first, name)
-
-        chosen = choose_columns(table.schema_arrow, source.settings, source.url, sample)
+        choose = partial(choose_columns, table.schema_arrow, source.settings, source.url)
+        chosen = choose()
         columns = list({name for name in chosen if name is not None})
         groups = source.span or range(table.num_row_groups)
         for index in groups:
@@ -43,12 +40,20 @@ def read(source: Source) -> Iterator[Records]:
                 source.problems("row").check_size(place, row_bytes)  # before any page is unpacked
             rows, end = min(MAX_BATCH_ROWS, 1 + BLOCK_BYTES // row_bytes), place + group.num_rows
             for batch in table.iter_batches(rows, [index], columns, use_threads=False):
+                if place == 1:  # the first values may yet speak against a guess
+                    choose(partial(_sample, table, batch))
                 yield records_of_batch(batch, *chosen, place, source.url, source.settings)
                 place += len(batch)
             if place != end:
                 raise pa.ArrowInvalid(f"a row group declares {group.num_rows} rows")
         if groups.stop == table.num_row_groups and place - 1 != table.metadata.num_rows:
             raise pa.ArrowInvalid(f"it declares {table.metadata.num_rows} rows")
+
+
+def _sample(table: Any, first: pa.RecordBatch, name: str) -> Iterator[str]:
+    if name not in first.schema.names:
+        first = next(table.iter_batches(SAMPLE_ROWS, columns=[name], use_threads=False))
+    return sample_of(first, name)
 
 
 def _table(file: IO[bytes]) -> Any:
