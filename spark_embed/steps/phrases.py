@@ -12,9 +12,8 @@ from spark_embed.base import files
 from spark_embed.base.arrow import index_in, strings, take, to_numpy
 from spark_embed.base.settings import Settings
 from spark_embed.kernels.streams import join_pairs, renumber
-from spark_embed.steps.corpus import SOURCES
 from spark_embed.steps.pairs import Contexts, PairRows, WordRange, count_pairs
-from spark_embed.steps.step import Job, Step
+from spark_embed.steps.step import SOURCES, Job, Step
 from spark_embed.steps.vocabulary import Vocabulary, count_words, tokenized_corpus
 from spark_embed.store import schemas
 from spark_embed.store.artifacts import Artifact

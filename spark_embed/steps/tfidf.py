@@ -1,16 +1,17 @@
-"""The term-document tables: `documents` and `tfidf`. A segment holds whole documents, so neither needs a shuffle."""
+"""The term-document tables: `documents` and `tfidf`. A segment holds whole documents, so no cell is shuffled."""
 
 from functools import partial
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from spark_embed.base.arrow import take, to_arrow, utf8_strings
 from spark_embed.base.settings import Settings
-from spark_embed.kernels.streams import count_terms, tally
-from spark_embed.steps.corpus import SOURCES
-from spark_embed.steps.step import Job, Step
-from spark_embed.steps.vocabulary import Vocabulary, tokenized_corpus
+from spark_embed.kernels.streams import count_terms, renumber, tally
+from spark_embed.steps.segment_words import SegmentMaps
+from spark_embed.steps.step import SOURCES, Job, Step
+from spark_embed.steps.vocabulary import tokenized_corpus
 from spark_embed.store import schemas
 from spark_embed.store.artifacts import Artifact, CellsArtifact
 from spark_embed.store.held import HeldSegment
@@ -30,11 +31,16 @@ def _write_documents(folder: str, numbered: tuple[int, HeldSegment]) -> None:
     write_part(folder, numbered[0], schemas.DOCUMENTS, segment.doc_ids, sources, lengths)
 
 
-def _write_tfidf(folder: str, vocabulary: Vocabulary, documents: int, numbered: tuple[int, HeldSegment]) -> int:
-    segment, known = read_segment(numbered[1].name), vocabulary.read()
-    rows, word_ids, counts = count_terms(segment.ids_in(known["words"]), vocabulary.size)
-    weights = tfidf(counts, idf(known["doc_freqs"], documents)[word_ids])
-    write_part(folder, numbered[0], schemas.TFIDF, segment.doc_ids[rows], word_ids, counts, weights)
+def _write_tfidf(folder: str, maps: SegmentMaps, documents: int, numbered: tuple[int, HeldSegment]) -> int:
+    mapped = maps.read(numbered[1])
+    known = np.flatnonzero(mapped.ids >= 0)
+    places = np.full(len(mapped.ids), -1, np.int32)
+    places[known] = np.arange(len(known))
+    rows, terms, counts = count_terms(renumber(mapped.segment.ids, places, False), len(known))
+    weights = tfidf(counts, idf(mapped.doc_freqs[known], documents)[terms])
+    write_part(
+        folder, numbered[0], schemas.TFIDF, mapped.segment.doc_ids[rows], mapped.ids[known][terms], counts, weights
+    )
     return len(counts)
 
 
@@ -45,7 +51,7 @@ def _make_documents(job: Job) -> Artifact:
 
 def _make_tfidf(job: Job) -> Artifact:
     corpus = tokenized_corpus(job.made)
-    write = partial(_write_tfidf, f"{job.folder}/tfidf", Vocabulary.of(job.made), corpus.documents)
+    write = partial(_write_tfidf, f"{job.folder}/tfidf", SegmentMaps.of(job), corpus.documents)
     return CellsArtifact(tables=("tfidf",), cells=sum(job.engine.map(write, enumerate(corpus.segments))))
 
 

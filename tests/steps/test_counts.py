@@ -12,28 +12,7 @@ import pytest
 from spark_embed import SparkEmbedError, Store, WordVectors
 from spark_embed.steps import pairs
 from tests.corpora import cells, rows, write_shards, zipf_lines
-
-
-def slow_vocabulary(documents, min_count=1):
-    counts = Counter(word for document in documents for word in document)
-    doc_freqs = Counter(word for document in documents for word in set(document))
-    ranked = sorted((word for word in counts if counts[word] >= min_count), key=lambda w: (-counts[w], w.encode()))
-    return [(number, word, counts[word], doc_freqs[word]) for number, word in enumerate(ranked)]
-
-
-def slow_cooccurrence(lines, known, window, by_distance=True, sides="both"):
-    weights = Counter()
-    for line in lines:
-        words = [word for word in line if word in known]
-        for at, word in enumerate(words):
-            for other in range(max(0, at - window), min(len(words), at + window + 1)):
-                if other != at and sides in ("both", "left" if other < at else "right"):
-                    weights[word, words[other]] += 1 / abs(other - at) if by_distance else 1
-    return dict(weights)
-
-
-def vocabulary(store):
-    return rows(store, "vocabulary", "id", "word", "count", "doc_freq")
+from tests.steps.slow import slow_cooccurrence, slow_vocabulary, vocabulary
 
 
 def test_vocabulary_is_exact_however_the_corpus_is_cut(count, tmp_path):
