@@ -1,5 +1,6 @@
 """The n-gram rows of a fastText model, from which an unknown word gets its vector."""
 
+import threading
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
@@ -12,10 +13,11 @@ from spark_embed.store.tables import matrix_of, open_part
 from spark_embed.text.subwords import ngram_buckets
 
 VALUES_PER_BLOCK = 1 << 22
+KEPT_VALUES = 1 << 27
 
 
 class NgramRows:
-    """A table ngrams/METHOD. Only the row groups that a word needs are read, once."""
+    """A table ngrams/METHOD. Only the row groups that a word needs are read, and up to KEPT_VALUES of them stay."""
 
     def __init__(
         self, parts: Sequence[str], dim: int, shortest: int, longest: int, buckets: int, axes: np.ndarray | None = None
@@ -23,6 +25,7 @@ class NgramRows:
         self.parts, self.dim, self._axes = parts, dim, axes
         self.shortest, self.longest, self.buckets = shortest, longest, buckets
         self._loaded: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+        self._room, self._lock = KEPT_VALUES, threading.Lock()
 
     def __reduce__(self) -> tuple:
         return NgramRows, (self.parts, self.dim, self.shortest, self.longest, self.buckets, self._axes)
@@ -42,27 +45,30 @@ class NgramRows:
         sizes = np.diff(offsets)
         owners = np.repeat(np.arange(len(words)), sizes)
         sums, found = np.zeros((len(words), self.dim), np.float32), np.zeros(len(words), bool)
+        groups = np.searchsorted(self._first_buckets, buckets, side="right") - 1
+        order = np.argsort(groups, kind="stable")  # each group is visited once, and its owners ascend
+        cuts = np.searchsorted(groups[order], np.arange(len(self._groups) + 1))
         step = VALUES_PER_BLOCK // self.dim
-        for start in range(0, len(buckets), step):
-            rows, present = self._rows(buckets[start : start + step])
-            block_owners, firsts = np.unique(owners[start : start + step], return_index=True)
-            sums[block_owners] += np.add.reduceat(rows, firsts)
-            found[block_owners] |= np.logical_or.reduceat(present, firsts)
-        return sums, sizes, found
-
-    def _rows(self, buckets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        rows, present = np.zeros((len(buckets), self.dim), np.float32), np.zeros(len(buckets), bool)
-        order = np.argsort(buckets)
-        cuts = np.append(np.searchsorted(buckets[order], self._first_buckets), len(buckets))
         for group in np.flatnonzero(np.diff(cuts)).tolist():
-            if group not in self._loaded:
-                self._loaded[group] = self._read(group)
-            held, vectors = self._loaded[group]
+            held, rows = self._group(group)
             asked = order[cuts[group] : cuts[group + 1]]
             places = np.searchsorted(held, buckets[asked], side="right") - 1
-            hit = held[places] == buckets[asked]
-            rows[asked[hit]], present[asked[hit]] = vectors[places[hit]], True
-        return rows, present
+            is_held = held[places] == buckets[asked]
+            asked, places = asked[is_held], places[is_held]
+            for start in range(0, len(asked), step):
+                some, firsts = np.unique(owners[asked[start : start + step]], return_index=True)
+                sums[some] += np.add.reduceat(rows[places[start : start + step]], firsts)
+                found[some] = True
+        return sums, sizes, found
+
+    def _group(self, number: int) -> tuple[np.ndarray, np.ndarray]:
+        with self._lock:  # a Parquet file serves one thread at a time
+            if number in self._loaded:
+                return self._loaded[number]
+            buckets, rows = self._read(number)
+            if rows.size <= self._room:
+                self._loaded[number], self._room = (buckets, rows), self._room - rows.size
+            return buckets, rows
 
     @cached_property
     def _groups(self) -> list[tuple[pq.ParquetFile, int]]:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 ANALOGY_RULES = ("3cosadd", "3cosmul")
 COSMUL_EPSILON = 1e-6  # gensim's; Levy and Goldberg (2014) use 1e-3
 SPELLING_CANDIDATES = 300
+SPELLING_WORDS = 1_000_000  # near spellings come from the commonest words
 
 
 class Neighbour(NamedTuple):
@@ -58,12 +59,31 @@ class WordList:
     def lower_words(self) -> pa.Array:
         return pc.utf8_lower(self.words)
 
-    def ids(self, words: Words) -> np.ndarray:
-        """The id of each word, exactly as it is spelled; -1 for an unknown one."""
+    def ids(self, words: Words, any_case: bool = False) -> np.ndarray:
+        """The id of each word as it is spelled, or with `any_case` of its commonest casing; -1 for an unknown one."""
+        if any_case:
+            return index_in(pc.utf8_lower(strings(words)), self.lower_words).astype(np.int64)
         return index_in(strings(words), self.words).astype(np.int64)
 
+    def closest_ids(self, words: Words) -> np.ndarray:
+        """The id of each word as it is spelled, or else in another letter case."""
+        words = strings(words)
+        ids = self.ids(words)
+        if len(unknown := np.flatnonzero(ids < 0)):
+            ids[unknown] = self.ids(take(words, unknown), any_case=True)
+        return ids
+
+    def take_words(self, ids: np.ndarray) -> pa.Array:
+        return take(self.words, ids)
+
     def words_at(self, ids: np.ndarray) -> list[str]:
-        return take(self.words, ids).to_pylist()
+        return self.take_words(ids).to_pylist()
+
+    def counts_at(self, ids: np.ndarray) -> np.ndarray:
+        return self.counts[ids]
+
+    def first_words(self, limit: int) -> pa.Array:
+        return self.take_words(np.arange(min(limit, len(self))))
 
     def spellings(self, word: str) -> list[str]:
         """The forms that a typed word may have here, the likeliest first."""
@@ -71,11 +91,17 @@ class WordList:
 
     def find(self, word: str) -> int | None:
         """The id of a word as a user types it. Without a tokenizer, another letter case is the last resort."""
-        forms = strings(self.spellings(word))
-        ids = self.ids(forms)
-        if not (ids >= 0).any() and self.tokenizer is None:
-            ids = index_in(pc.utf8_lower(forms), self.lower_words)
-        return next((int(found) for found in ids if found >= 0), None)
+        found = int(self.first_known([self.spellings(word)])[0])
+        return found if found >= 0 else None
+
+    def first_known(self, spellings: Sequence[Sequence[str]]) -> np.ndarray:
+        """For each word the id that `find` gives, or -1, from its `spellings`."""
+        found = np.full(len(spellings), -1)
+        for any_case in (False, True) if self.tokenizer is None else (False,):
+            for rank in range(max(map(len, spellings), default=0)):
+                if left := [place for place in np.flatnonzero(found < 0).tolist() if rank < len(spellings[place])]:
+                    found[left] = self.ids([spellings[place][rank] for place in left], any_case)
+        return found
 
     def require(self, word: str) -> int:
         found = self.find(word)
@@ -91,9 +117,10 @@ class WordList:
     def near_spellings(self, word: str, k: int = 3) -> list[str]:
         """Known words that look like this one."""
         word = strings([word.lower()])[0].as_py()
-        length_gap = np.abs(to_numpy(pc.utf8_length(self.words)) - len(word))
+        known = self.first_words(SPELLING_WORDS)
+        length_gap = np.abs(to_numpy(pc.utf8_length(known)) - len(word))
         ids = np.flatnonzero(length_gap <= 2)
-        candidates = take(self.lower_words, ids)
+        candidates = pc.utf8_lower(take(known, ids))
         # Shared letter pairs narrow the vocabulary to the few words that difflib can compare one by one.
         shared = -0.5 * length_gap[ids]
         shared[true_at(pc.starts_with(candidates, word[:1]))] += 1

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +12,8 @@ from spark_embed.base.arrow import Words, strings, take, true_at
 from spark_embed.base.errors import SparkEmbedError
 from spark_embed.store.artifacts import VectorsArtifact
 from spark_embed.store.store import Snapshot, Store
-from spark_embed.store.vector_table import read_vector_parts
+from spark_embed.store.vector_table import VectorTable, norms_of
+from spark_embed.vectors import exact_search
 from spark_embed.vectors.space import WordSpace, inverse
 
 if TYPE_CHECKING:
@@ -21,9 +22,8 @@ if TYPE_CHECKING:
 
 IMPORTED, RETROFITTED = "imported", "retrofitted"
 
-# `nearest` scores a tile of this many queries and candidates at a time: 16 MB.
-TILE_QUERIES, TILE_CANDIDATES = 256, 16384
-GROUP = 16  # candidates that are first judged together, by their best
+# How much of a stored table stays mapped between uses. Its first words are the commonest.
+KEPT_FOR_QUERIES, KEPT_IN_TASKS = 3 << 27, 1 << 24  # values
 
 StoreLike = Snapshot | str | os.PathLike[str]
 
@@ -52,32 +52,19 @@ class WordVectors(WordSpace):
             raise SparkEmbedError(f"{len(self.words)} words need a matrix of as many rows, not of shape {matrix.shape}")
         self.dim: int = matrix.shape[1]
         self.ngrams = ngrams
-        self._parts = [matrix]
+        self._matrix = matrix
 
-    @classmethod
-    def of(cls, store: StoreLike, method: str | None = None) -> Self:
+    @staticmethod
+    def of(store: StoreLike, method: str | None = None, kept_values: int = KEPT_FOR_QUERIES) -> "StoredVectors":
         """A model's vectors in a store. Local files are mapped, not read."""
         snapshot = snapshot_of(store)
         artifact = snapshot.vectors(method)
-        return cls.stored(snapshot.root, artifact, None if artifact.is_foreign else snapshot.tokenizer)
+        return StoredVectors(snapshot.root, artifact, None if artifact.is_foreign else snapshot.tokenizer, kept_values)
 
-    @classmethod
-    def stored(cls, root: str, artifact: VectorsArtifact, tokenizer: "Tokenizer | None" = None) -> Self:
-        folder, dim, ngrams = f"{root}/{artifact.folder}", artifact.dim, None
-        parts = read_vector_parts(folder, dim, artifact.words)
-        if shape := artifact.ngrams:
-            from spark_embed.store import tables
-            from spark_embed.vectors.ngram_rows import NgramRows
-
-            table = f"ngrams/{artifact.model}"
-            urls = tables.parts(f"{folder}/{table}", artifact.files_in(table))
-            ngrams = NgramRows(urls, dim, shape.shortest, shape.longest, shape.buckets)
-        vectors = cls([], np.empty((0, dim)), None, tokenizer, ngrams)
-        vectors.words = pa.concat_arrays([strings(part.words) for part in parts])
-        vectors.counts = np.concatenate([part.counts for part in parts])
-        vectors.norms = np.concatenate([part.norms for part in parts])
-        vectors._parts = [part.vectors for part in parts]
-        return vectors
+    @staticmethod
+    def stored(root: str, artifact: VectorsArtifact) -> "StoredVectors":
+        """For a task, whose memory must not grow with the table."""
+        return StoredVectors(root, artifact, None, KEPT_IN_TASKS)
 
     def __repr__(self) -> str:
         return f"WordVectors({len(self):,} words x {self.dim})"
@@ -85,39 +72,26 @@ class WordVectors(WordSpace):
     @property
     def matrix(self) -> np.ndarray:
         """All vectors as one array, which may be read-only. A large table is copied; `rows` and `blocks` avoid that."""
-        if len(self._parts) > 1:
-            self._parts = [np.concatenate(self._parts)]
-        return self._parts[0]
+        return self._matrix
 
     @cached_property
     def norms(self) -> np.ndarray:
-        return np.concatenate([_norms(part) for part in self._parts])
+        return norms_of(self._matrix)
 
     def blocks(self, size: int, limit: int | None = None) -> Iterator[tuple[slice, np.ndarray]]:
         """(ids, rows) of the first `limit` words or of all, at most `size` at a time, without a copy."""
-        first = 0
-        for part in self._parts:
-            part = part if limit is None else part[: max(limit - first, 0)]
-            for start in range(0, len(part), size):
-                rows = part[start : start + size]
-                yield slice(first, first + len(rows)), rows
-                first += len(rows)
+        for start in range(0, len(matrix := self._matrix[:limit]), size):
+            yield slice(start, min(start + size, len(matrix))), matrix[start : start + size]
+
+    def unit_blocks(self, size: int) -> Iterator[tuple[slice, np.ndarray]]:
+        return ((span, _units(rows)) for span, rows in self.blocks(size))
 
     def rows(self, ids: np.ndarray) -> np.ndarray:
         """The vectors of these ids."""
-        ids = np.asarray(ids, np.int64)
-        if len(ids) and not 0 <= ids.min() <= ids.max() < len(self):
-            raise IndexError(f"word ids run from 0 to {len(self) - 1}, not from {ids.min()} to {ids.max()}")
-        if len(self._parts) == 1:
-            return self._parts[0][ids]
-        rows = np.empty((len(ids), self.dim), np.float32)
-        for span, part in self.blocks(len(self)):
-            inside = (ids >= span.start) & (ids < span.stop)
-            rows[inside] = part[ids[inside] - span.start]
-        return rows
+        return self._matrix[self._in_range(ids)]
 
     def unit_rows(self, ids: np.ndarray) -> np.ndarray:
-        return self.rows(ids) * inverse(self.norms[ids])[:, None]
+        return _units(self.rows(ids))
 
     def vector(self, word: str) -> np.ndarray | None:
         """A word's vector, or None. fastText builds one for an unknown word from its n-grams."""
@@ -126,7 +100,10 @@ class WordVectors(WordSpace):
     def vectors_of(self, words: Words) -> tuple[np.ndarray, np.ndarray]:
         """(vectors, found). A word without a vector has a row of zeros, and False."""
         words = strings(words)
-        ids = self.ids(words)
+        return self.vectors_at(self.ids(words), words)
+
+    def vectors_at(self, ids: np.ndarray, words: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+        """Like `vectors_of`, for words whose ids are known."""
         found = ids >= 0
         vectors = np.zeros((len(words), self.dim), np.float32)
         vectors[found] = self.rows(ids[found])
@@ -145,30 +122,14 @@ class WordVectors(WordSpace):
     def nearest(self, ids: np.ndarray, k: int = 10) -> tuple[np.ndarray, np.ndarray]:
         """(ids, cosines) of each id's k nearest other words, best first; fewer than k if there are no more words."""
         ids = np.asarray(ids, np.int64)
-        k = min(k, len(self) - 1)
-        best_ids, best = np.zeros((len(ids), k), np.int32), np.full((len(ids), k), -np.inf, np.float32)
-        if not best.size:
-            return best_ids, best
-        tile = np.empty(TILE_QUERIES * TILE_CANDIDATES, np.float32)
-        for span, rows in self.blocks(TILE_CANDIDATES):
-            candidates = np.zeros((-(-len(rows) // GROUP) * GROUP, self.dim), np.float32)
-            np.multiply(rows, inverse(self.norms[span])[:, None], out=candidates[: len(rows)])
-            for start in range(0, len(ids), TILE_QUERIES):
-                queries = slice(start, start + TILE_QUERIES)
-                asked = ids[queries]
-                scores = tile[: len(asked) * len(candidates)].reshape(len(asked), -1)
-                np.matmul(self.unit_rows(asked), candidates.T, out=scores)
-                scores[:, len(rows) :] = -np.inf
-                own = np.flatnonzero((asked >= span.start) & (asked < span.stop))
-                scores[own, asked[own] - span.start] = -np.inf
-                places = _contenders(scores, k)
-                pooled = np.hstack([best[queries], np.take_along_axis(scores, places, axis=1)])
-                pooled_ids = np.hstack([best_ids[queries], places + span.start])
-                kept = np.argpartition(pooled, -k, axis=1)[:, -k:]
-                best[queries] = np.take_along_axis(pooled, kept, axis=1)
-                best_ids[queries] = np.take_along_axis(pooled_ids, kept, axis=1)
-        order = np.lexsort((best_ids, -best), axis=1)
-        return np.take_along_axis(best_ids, order, axis=1), np.take_along_axis(best, order, axis=1)
+        candidates = self.unit_blocks(exact_search.TILE_CANDIDATES)
+        return exact_search.best_products(self.unit_rows(ids), candidates, min(k, len(self) - 1), own=ids)
+
+    def _in_range(self, ids: np.ndarray) -> np.ndarray:
+        ids = np.asarray(ids, np.int64)
+        if len(ids) and not 0 <= ids.min() <= ids.max() < len(self):
+            raise IndexError(f"word ids run from 0 to {len(self) - 1}, not from {ids.min()} to {ids.max()}")
+        return ids
 
     def _look_up(self, word: str) -> tuple[int | None, np.ndarray | None]:
         known = self.find(word)
@@ -188,29 +149,93 @@ class WordVectors(WordSpace):
                 raise self.unknown(word)
             rows[place] = vector
             ids += [] if known is None else [known]
-        units = rows * inverse(_norms(rows))[:, None]
+        units = _units(rows)
         return self._cosines(units, limit), units @ units.T, ids
 
+    def _first_norms(self, limit: int | None) -> np.ndarray:
+        return self.norms[:limit]
+
     def _cosines(self, units: np.ndarray, limit: int | None) -> np.ndarray:
-        scale = inverse(self.norms[:limit])
+        scale = inverse(self._first_norms(limit))
         cosines = np.empty((len(units), len(scale)), np.float32)
-        for span, rows in self.blocks(TILE_CANDIDATES, limit):
+        for span, rows in self.blocks(exact_search.TILE_CANDIDATES, limit):
             np.matmul(units, rows.T, out=cosines[:, span])
         cosines *= scale
         return cosines
 
 
-def _norms(rows: np.ndarray) -> np.ndarray:
-    return np.sqrt(np.einsum("ij,ij->i", rows, rows))
+class StoredVectors(WordVectors):
+    """Reads the parts that it needs. Only `words`, `counts`, `norms` and `matrix` join all of them."""
+
+    def __init__(self, root: str, artifact: VectorsArtifact, tokenizer: "Tokenizer | None", kept_values: int) -> None:
+        folder = f"{root}/{artifact.folder}"
+        self.dim, self.tokenizer, self.ngrams = artifact.dim, tokenizer, None
+        self.table = VectorTable(folder, artifact.dim, artifact.words, kept_values)
+        if shape := artifact.ngrams:
+            from spark_embed.store import tables
+            from spark_embed.vectors.ngram_rows import NgramRows
+
+            table = f"ngrams/{artifact.model}"
+            urls = tables.parts(f"{folder}/{table}", artifact.files_in(table))
+            self.ngrams = NgramRows(urls, self.dim, shape.shortest, shape.longest, shape.buckets)
+
+    def __len__(self) -> int:
+        return self.table.size
+
+    def __reduce__(self) -> tuple:
+        return WordVectors, (self.words, self.matrix, self.counts, self.tokenizer, self.ngrams)
+
+    @cached_property
+    def words(self) -> pa.Array:  # type: ignore[override]
+        return pa.concat_arrays([part.words() for part in self.table.parts()])
+
+    @cached_property
+    def counts(self) -> np.ndarray:  # type: ignore[override]
+        return np.concatenate([part.head()["counts"] for part in self.table.parts()])
+
+    @cached_property
+    def norms(self) -> np.ndarray:
+        return np.concatenate([part.head()["norms"] for part in self.table.parts()])
+
+    @cached_property
+    def _matrix(self) -> np.ndarray:  # type: ignore[override]
+        parts = [rows for _, rows in self.blocks(len(self))]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    def ids(self, words: Words, any_case: bool = False) -> np.ndarray:
+        return self.table.ids(strings(words), any_case)
+
+    def take_words(self, ids: np.ndarray) -> pa.Array:
+        ids = self._in_range(ids)
+        found, order = [strings([])], np.empty(len(ids), np.int64)
+        for part, which, places in self.table.located(ids):
+            order[which] = sum(map(len, found)) + np.arange(len(which))
+            found.append(take(part.words(), places))
+        return take(pa.concat_arrays(found), order)
+
+    def counts_at(self, ids: np.ndarray) -> np.ndarray:
+        counts = np.empty(len(ids), np.int64)
+        for part, which, places in self.table.located(self._in_range(ids)):
+            counts[which] = part.head()["counts"][places]
+        return counts
+
+    def rows(self, ids: np.ndarray) -> np.ndarray:
+        rows = np.empty((len(ids), self.dim), np.float32)
+        for part, which, places in self.table.located(self._in_range(ids)):
+            rows[which] = part.rows(places)
+        return rows
+
+    def blocks(self, size: int, limit: int | None = None) -> Iterator[tuple[slice, np.ndarray]]:
+        for part in self.table.parts(limit):
+            for places, rows in part.blocks(size, len(self) if limit is None else limit):
+                yield slice(part.start + places.start, part.start + places.stop), rows
+
+    def _first_norms(self, limit: int | None) -> np.ndarray:
+        if limit is None:
+            return self.norms
+        parts = (part.head()["norms"] for part in self.table.parts(limit))
+        return np.concatenate([np.empty(0, np.float32), *parts])[:limit]
 
 
-def _contenders(scores: np.ndarray, k: int) -> np.ndarray:
-    """Per row, columns that include its k best: those of the k groups with the highest maxima.
-
-    Taking maxima is many times faster than selecting among all columns.
-    """
-    groups = scores.shape[1] // GROUP
-    maxima = scores.reshape(len(scores), GROUP, groups).max(axis=1)
-    kept = min(k, groups)
-    leading = np.argpartition(maxima, -kept, axis=1)[:, -kept:]
-    return (leading[:, :, None] + groups * np.arange(GROUP)).reshape(len(scores), -1)
+def _units(rows: np.ndarray) -> np.ndarray:
+    return rows * inverse(norms_of(rows))[:, None]

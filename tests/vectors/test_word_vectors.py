@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from spark_embed.base.errors import SparkEmbedError
-from spark_embed.vectors import word_vectors
+from spark_embed.vectors import exact_search
 from spark_embed.vectors.word_vectors import WordVectors
 
 
@@ -65,7 +65,7 @@ def test_nearest_matches_a_full_sort(size, k, seed):
     cosines = units @ units.T
     np.fill_diagonal(cosines, -np.inf)
     asked = random.integers(0, size, 11)
-    with mock.patch.multiple(word_vectors, TILE_QUERIES=4, TILE_CANDIDATES=32, GROUP=4):
+    with mock.patch.multiple(exact_search, TILE_QUERIES=4, TILE_CANDIDATES=32, GROUP=4):
         ids, found = WordVectors(map(str, range(size)), matrix).nearest(asked, k)
     assert found == pytest.approx(-np.sort(-cosines[asked])[:, : min(k, size - 1)], abs=1e-6)
     assert found == pytest.approx(np.take_along_axis(cosines[asked], ids, axis=1), abs=1e-6)
@@ -74,7 +74,7 @@ def test_nearest_matches_a_full_sort(size, k, seed):
 
 def test_a_missing_part_is_noticed(store):
     Path(store.folder("vectors/sgns"), "lookup", "00001.arrow").unlink()
-    with pytest.raises(SparkEmbedError, match="files are missing"):
+    with pytest.raises(SparkEmbedError, match="00001.arrow is missing"):
         WordVectors.of(store)
 
 
