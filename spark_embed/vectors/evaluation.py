@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow.compute as pc
 
-from spark_embed.base.arrow import index_in, strings
+from spark_embed.base.arrow import index_in
 from spark_embed.base.errors import SparkEmbedError
 from spark_embed.vectors.evaluation_sets import Analogies, Locations, Pairs, read_sets
 from spark_embed.vectors.space import WordSpace
@@ -72,9 +72,9 @@ def _ids(vectors: WordSpace, rows: Sequence[Sequence[str]]) -> np.ndarray:
     places: dict[str, int] = {}
     which = np.array([places.setdefault(word, len(places)) for row in rows for word in row])
     words = list(places)
-    ids = index_in(pc.utf8_lower(strings(words)), vectors.lower_words)
+    ids = vectors.ids(words, any_case=True)
     retries = [(place, form) for place in np.flatnonzero(ids < 0) for form in vectors.spellings(words[place])]
-    found = index_in(pc.utf8_lower(strings(form for _, form in retries)), vectors.lower_words)
+    found = vectors.ids([form for _, form in retries], any_case=True)
     for (place, _), form_id in zip(retries, found, strict=True):
         if ids[place] < 0:
             ids[place] = form_id
@@ -119,11 +119,11 @@ def _score_analogies(spaces: Sequence[WordSpace], analogies: Analogies, limit: i
 
 def _unshared(space: WordSpace, spaces: Sequence[WordSpace], questions: np.ndarray, limit: int) -> np.ndarray:
     """The ids of the possible answers that some other space lacks. With more wrong answers, a question is harder."""
-    candidates = space.lower_words[:limit]
+    candidates = pc.utf8_lower(space.first_words(limit))
     is_shared = np.ones(len(candidates), bool)
     for other in spaces:
         if other is not space:
-            is_shared &= index_in(candidates, other.lower_words[:limit]) >= 0
+            is_shared &= index_in(candidates, pc.utf8_lower(other.first_words(limit))) >= 0
     is_shared[questions] = True  # all have these words, if in another spelling: `new york` and `new_york`
     return np.flatnonzero(~is_shared)
 
@@ -148,7 +148,7 @@ def _answers(vectors: WordSpace, questions: np.ndarray, limit: int, barred: np.n
     words, rows = np.unique(questions, return_inverse=True)
     if len(words) > 3 and len(words) * min(limit, len(vectors)) > COSINES_PER_BATCH:
         return np.concatenate([_answers(vectors, half, limit, barred) for half in np.array_split(questions, 2)])
-    candidates = vectors.lower_words[:limit]
+    candidates = pc.utf8_lower(vectors.first_words(limit))
     commonest = index_in(candidates, candidates)
     cosines = vectors.cosines(words, limit)
     cosines[:, barred] = -np.inf
