@@ -74,7 +74,7 @@ def test_nearest_matches_a_full_sort(size, k, seed):
 
 def test_a_missing_part_is_noticed(store):
     Path(store.folder("vectors/sgns"), "lookup", "00001.arrow").unlink()
-    with pytest.raises(SparkEmbedError, match="00001.arrow is missing"):
+    with pytest.raises(SparkEmbedError, match=r"00001\.arrow is missing"):
         WordVectors.of(store)
 
 
