@@ -1,38 +1,43 @@
-"""GloVe on tiles of the co-occurrence matrix.
-
-Word ids are dealt round-robin into P groups, P a power of two. A tile holds the cells of one group of words and one of
-contexts. A cell is 8 bytes: the word's and the context's place in their groups (uint16 each), then log x (float32).
-"""
+"""GloVe on one tile of the co-occurrence matrix, whose cells hold log x. `tile_cells.py` has their layout."""
 
 import numpy as np
 
-from spark_embed.kernels.jit import kernel
+from spark_embed.kernels.jit import inlined, kernel
+from spark_embed.kernels.random import below, draw
 from spark_embed.kernels.simd import LANES, STEP, WIDE, exp, fma, load, load_wide, splat, store, total
 from spark_embed.kernels.tile import prefetch_row
+from spark_embed.kernels.tile_cells import packed_cell
 
-GROUP_ROWS = 1 << 16
 EXTRAS = 2  # after a stored row's vector: its bias and its AdaGrad sum
 # AdaGrad adds up squared steps, which are about this share of the squared errors.
 STEP_SHARE = 0.001
 _CHUNK = 1024
 _AHEAD = 4
+_SLOTS_PER_CELL = 8
+
+
+@inlined
+def _slot(places: np.uint32, slots: int) -> np.uint64:
+    return np.uint64(below(np.uint64(places) * np.uint64(0x9E3779B97F4A7C15), slots))
 
 
 @kernel
-def deal_cells(words: np.ndarray, contexts: np.ndarray, logs: np.ndarray, bits: int) -> tuple[np.ndarray, np.ndarray]:
-    """Packs cells and sorts them by tile, word group first, for P = 2**bits. Also returns where each tile starts."""
-    low = (1 << bits) - 1
-    starts = np.zeros((1 << 2 * bits) + 1, np.int64)
-    for cell in range(len(words)):
-        starts[((words[cell] & low) << bits | contexts[cell] & low) + 1] += 1
-    starts = np.cumsum(starts)
-    cursors, cells = starts.copy(), np.empty(len(words), np.uint64)
-    for cell in range(len(words)):
-        tile = np.uint64((words[cell] & low) << bits | contexts[cell] & low)
-        places = np.uint64(words[cell] >> bits | contexts[cell] >> bits << 16)
-        cells[np.uint64(cursors[tile])] = places | np.uint64(np.float32(logs[cell]).view(np.uint32)) << np.uint64(32)
-        cursors[tile] += 1
-    return cells, starts
+def draw_empty_cells(cells: np.ndarray, log_x: float, seed: int) -> np.ndarray:
+    """Pairs each cell's word with another cell's context, and gives the pairs that the tile lacks the value `log_x`.
+
+    The cells must be in random order. A hash table of marks tells what the tile has, so a few empty cells are missed.
+    """
+    places, slots = cells.view(np.uint32), min(_SLOTS_PER_CELL * len(cells), 1 << 32)
+    is_taken = np.zeros(slots, np.bool_)
+    for cell in range(len(cells)):
+        is_taken[_slot(places[np.uint64(2 * cell)], slots)] = True
+    empty, found, other = np.empty(len(cells), np.uint64), 0, below(draw(seed, 0), len(cells))
+    for cell in range(len(cells)):
+        pair = np.uint32(places[np.uint64(2 * cell)] & 0xFFFF | places[np.uint64(2 * other)] & 0xFFFF0000)
+        empty[np.uint64(found)] = packed_cell(pair, log_x)
+        found += not is_taken[_slot(pair, slots)]
+        other = other + 1 if other + 1 < len(cells) else 0
+    return empty[:found]
 
 
 @kernel
@@ -47,11 +52,14 @@ def train_tile(
     log_x_max: float,
     alpha: float,
     decay: float,
+    most_weight: float,
+    is_ceiling: bool,
 ) -> float:
     """One pass over a tile, in place. Returns the sum of f(x) (w·c + b + b' - log x)² / 2.
 
     The vectors come from `aligned_rows`. Each row has one AdaGrad sum, of the squared errors that it met.
-    `decay` adds f(x) decay (|w|² + |c|²) / 2 to a cell's cost.
+    `decay` adds f(x) decay (|w|² + |c|²) / 2 to a cell's cost. f(x) rises to `most_weight`.
+    If x is a ceiling, a cell that is predicted below it costs nothing.
     """
     places, logs = cells.view(np.uint16), cells.view(np.float32)
     word_base, context_base, stride = np.int64(words.ctypes.data), np.int64(contexts.ctypes.data), words.strides[0]
@@ -76,13 +84,16 @@ def train_tile(
             while at < span:
                 dots = fma(load(word_row, at), load(context_row, at), dots)
                 at += STEP
+            residual = total(dots) + (word_extras[word, 0] + context_extras[context, 0] - logs[cell + cell + one])
+            if is_ceiling and residual <= 0:
+                continue
+            weight = weights[index] * np.float32(most_weight)
             word_sum, context_sum = word_extras[word, 1], context_extras[context, 1]
             word_rate = eta / np.sqrt(unit + np.float32(STEP_SHARE) * word_sum)
             context_rate = eta / np.sqrt(unit + np.float32(STEP_SHARE) * context_sum)
-            shrinking = weights[index] * np.float32(decay)
+            shrinking = weight * np.float32(decay)
             word_keeps, context_keeps = unit - shrinking * word_rate, unit - shrinking * context_rate
-            residual = total(dots) + (word_extras[word, 0] + context_extras[context, 0] - logs[cell + cell + one])
-            error = weights[index] * residual
+            error = weight * residual
             chunk_cost += error * residual
             at = 0
             while at < span:

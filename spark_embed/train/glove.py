@@ -1,8 +1,9 @@
 """GloVe, sharded in tiles that share no row.
 
-Step d of a pass trains the tiles (g, g xor d) of all word groups g. They can run at once, and the result is that of a
-serial run. With W workers, W a power of two, worker w owns P / W consecutive word groups, and for P / W consecutive
-steps its contexts stay within another such stretch: that is a round. Every worker count thus gives the same bits.
+Step d of a pass trains the tiles (g, g xor d) of all P word groups g. They can run at once, and the result is that of
+a serial run. With W workers, W a power of two, worker w owns P / W consecutive word groups, and for P / W consecutive
+steps its contexts stay within another such stretch: that is a leg. Every worker count thus gives the same bits.
+A round is one exchange with a hop for each leg, and only its last hop writes the model.
 
 The model has word i's row at 2i and its context row at 2i + 1, so that blocks 2g and 2g + 1 are group g.
 """
@@ -13,36 +14,37 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 
 from spark_embed.base import files
 from spark_embed.base.errors import SparkEmbedError
-from spark_embed.base.parallel import even_ranges
+from spark_embed.base.parallel import even_ranges, in_threads
 from spark_embed.base.settings import Settings
-from spark_embed.engine.executors import check_memory
-from spark_embed.kernels.glove_tile import EXTRAS, GROUP_ROWS, deal_cells, train_tile
-from spark_embed.kernels.random import fill_uniform, shuffle, stream
+from spark_embed.engine.operations import Block, Engine, Hop
+from spark_embed.kernels.glove_tile import EXTRAS, train_tile
+from spark_embed.kernels.random import fill_uniform, stream
 from spark_embed.kernels.simd import aligned_rows, padded_width
 from spark_embed.steps.vocabulary import Vocabulary
-from spark_embed.store.arrays import part_of_each, read_part, write_parts
 from spark_embed.store.artifacts import CellsArtifact
-from spark_embed.store.cells import read_cells
+from spark_embed.store.cells import Cells, read_cells
 from spark_embed.store.matrix import Matrix, write_block
+from spark_embed.train.tiled_matrix import CELLS_PER_GROUP, TiledMatrix, group_count, power_of_two
 from spark_embed.train.trainer import Checkpoint, Origin, Plan, Trainer, VectorRows
 
-FEWEST_GROUPS, MOST_GROUPS = 32, 1024
-CACHED_BYTES = 1 << 20  # of one group's rows
-CELLS_PER_TILE = 40_000  # with much fewer, handing tiles out costs more than the cache saves
-CELLS_PER_GROUP = 16_000_000  # what one task shuffles
+# Of a round. Each leg moves the whole model, so there are no more workers than this unless memory needs them.
+MOST_LEGS = 32
+CELLS_PER_LEG = 20_000_000  # with fewer for each worker, a leg is mostly Spark's overhead
 CELLS_PER_CHECKPOINT = 150_000_000  # per thread of a lone worker
-REFRESH_SHARE = 0.2  # of the passes, unless more than that share of the text is new
+COPIES_IN_TRANSIT = 3  # of a worker's rows: the arrays, and their serialized forms on the way in and out
+REFRESH_FRACTION = 0.2  # of the passes, unless more than that fraction of the text is new
+
+Rows = tuple[np.ndarray, np.ndarray]  # a block's aligned vectors, and their extras
 
 
 class Passes(Plan, frozen=True):
     passes: int
-    cells: int
     steps_done: int = 0
 
 
@@ -56,52 +58,57 @@ class Glove(Trainer[Passes]):
     def trains_from(settings: Settings) -> str:
         return "cooccurrence"
 
+    @property
+    def cells(self) -> int:
+        return self.job.made.result(self.source, CellsArtifact).cells
+
+    def useful_workers(self) -> int:
+        """The largest power of two that gives each worker enough cells in a leg."""
+        return power_of_two(math.isqrt(max(1, self.cells // CELLS_PER_LEG)) + 1) // 2
+
     def prepare(self, workers: int, origin: Origin | None) -> Checkpoint[Passes]:
         settings, words, data = self.settings, self.vocabulary.size, self.job.scratch("data")
-        cells = self.job.made.result(self.source, CellsArtifact).cells
-        if not cells:
+        if not self.cells:
             raise SparkEmbedError("no two words of the vocabulary co-occur; give running text, or lower --min-count")
-        if words > MOST_GROUPS * GROUP_ROWS:
-            raise SparkEmbedError(f"GloVe takes at most {MOST_GROUPS * GROUP_ROWS:,} words; set --max-vocab")
-        row_bytes = 4 * padded_width(settings.dim)
-        fastest = min(words * row_bytes / CACHED_BYTES, math.sqrt(cells / CELLS_PER_TILE))
-        wanted = max(FEWEST_GROUPS, fastest, words / GROUP_ROWS, cells / CELLS_PER_GROUP)
-        bits = math.ceil(math.log2(min(wanted, MOST_GROUPS)))
-        workers = min(1 << (workers - 1).bit_length(), 1 << bits)
-        check_memory(
-            self.engine, "glove", 3 * words * row_bytes // workers, workers, "--dim, --max-vocab or more --workers"
-        )
-        scratch, sources = self.job.scratch("dealt"), self.job.made.parts(self.source)
-        dealt = self.engine.map(partial(_deal, bits, scratch), enumerate(sources))
-        self.engine.map(partial(_write_tiles, dealt, settings.seed, data), range(1 << bits))
-        files.remove(scratch)
+        groups = group_count(words, settings.dim, self.cells, MOST_LEGS)
+        parts = [partial(_read_logs, url) for url in self.job.made.parts(self.source)]
+        TiledMatrix(data, groups, groups).write(self.engine, parts, self.cells, settings.seed)
+        workers = min(self._enough_workers(workers), groups)
         passes = self.setting("epochs")
         if origin and origin.model:
-            passes = math.ceil(passes * max(REFRESH_SHARE, origin.new_fraction))
+            passes = math.ceil(passes * max(REFRESH_FRACTION, origin.new_fraction))
         first_rows = partial(_first_rows, self.vocabulary, settings, origin)
         return Checkpoint(
             workers=workers,
-            model=self.first_model(2 * words, settings.dim + EXTRAS, 2 << bits, workers, first_rows),
+            model=self.first_model(2 * words, settings.dim + EXTRAS, 2 * groups, workers, first_rows),
             data=data,
-            plan=Passes(cells * passes, passes, cells),
+            plan=Passes(self.cells * passes, passes),
         )
+
+    def _enough_workers(self, asked: int) -> int:
+        """Those asked for, or more if their rows would not fit. An executor then runs several in turn."""
+        size = 2 * 4 * self.vocabulary.size * (padded_width(self.settings.dim) + EXTRAS)
+        if asked == 1 and size <= self.worker_bytes(1):
+            return 1
+        return power_of_two(max(min(asked, MOST_LEGS), COPIES_IN_TRANSIT * size / self.worker_bytes(MOST_LEGS)))
 
     def run_round(self, checkpoint: Checkpoint[Passes], folder: str) -> Checkpoint[Passes]:
         plan, workers, model = checkpoint.plan, checkpoint.workers, checkpoint.model
         groups, threads, first = len(model.blocks) // 2, self.threads(workers), plan.steps_done
-        limit = self.job.options.round_tokens or CELLS_PER_CHECKPOINT * threads
-        length = groups // workers if workers > 1 else groups * max(1, limit // plan.cells)
+        if workers == 1:
+            length = groups * max(1, (self.job.options.round_tokens or CELLS_PER_CHECKPOINT * threads) // self.cells)
+        else:
+            length = groups // workers * min(workers, MOST_LEGS)
         steps = range(first, min(first + length, groups * plan.passes))
-        rate, is_small = self.setting("rate"), plan.cells <= CELLS_PER_GROUP
-        work = _Round(model, checkpoint.data, self.settings, rate, steps, workers, threads, folder, is_small)
-        outcomes = self.engine.map_batches(work.train_workers, range(workers))
-        written = {number: url for outcome in outcomes for number, url in outcome.blocks.items()}
-        # A lone worker's round is whole passes, and each gets its own loss.
+        tiles, rate = TiledMatrix(checkpoint.data, groups, groups), self.setting("rate")
+        keeps_tiles = workers == 1 and self.cells <= CELLS_PER_GROUP
+        work = _Round(model, tiles, self.settings, rate, workers, threads, self.engine.task_cores, folder, keeps_tiles)
+        model, by_step = work.run(self.engine, steps)
+        # A lone worker's round is several passes, and each gets its own loss.
         ends = range(first + min(len(steps), groups), steps.stop + 1, groups)
-        costs, cells = np.sum([outcome.costs for outcome in outcomes], axis=0).reshape(len(ends), -1, 2).sum(axis=1).T
+        costs, cells = by_step.reshape(len(ends), -1, 2).sum(axis=1).T
         losses = costs / np.maximum(cells, 1)
         self.check_loss(losses.max(), 1000, rate)
-        model = Matrix(model.rows, model.width, tuple(written[number] for number in range(2 * groups)))
         curve = [(end / groups, loss) for end, loss in zip(ends, losses, strict=True)]
         return checkpoint.after_round(model, steps.stop / groups / plan.passes, curve, steps_done=steps.stop)
 
@@ -109,83 +116,95 @@ class Glove(Trainer[Passes]):
         return partial(_vectors, checkpoint.model, self.setting("output") == "w+c")
 
 
-class _Trained(NamedTuple):
-    costs: np.ndarray  # per step, the summed cost and the number of cells
-    blocks: dict[int, str]
-
-
 @dataclass(frozen=True)
 class _Round:
     model: Matrix
-    data: str
+    tiles: TiledMatrix
     settings: Settings
     rate: float
-    steps: range
     workers: int
     threads: int
+    spacing: int  # of the workers' keys: a task takes a key for each of its cores, and a worker needs them all
     folder: str
     keeps_tiles: bool  # from one pass to the next: small ones take longer to open than to train
 
-    def train_workers(self, workers: list[int]) -> list[_Trained]:
+    @property
+    def groups(self) -> int:
+        return self.tiles.row_groups
+
+    def run(self, engine: Engine, steps: range) -> tuple[Matrix, np.ndarray]:
+        """The model after these steps; and for each step, its summed cost and its number of cells."""
+        length = self.groups // self.workers if self.workers > 1 else len(steps)
+        *legs, last = (steps[start : start + length] for start in range(0, len(steps), length))
+        gathers = [*(partial(self._pass_on, leg) for leg in legs), partial(self._save, last)]
+        hops = [Hop(self.workers * self.spacing, gather) for gather in gathers]
+        send = partial(self._send_stored, steps.start)
+        results = engine.exchange(range(2 * self.groups), send, *hops, size=np.inf if legs else 0)[:: self.spacing]
+        written = {number: url for blocks, _ in results for number, url in blocks.items()}
+        model = Matrix(self.model.rows, self.model.width, tuple(written[number] for number in range(2 * self.groups)))
+        return model, np.sum([costs for _, costs in results], axis=0)
+
+    def _addressed(self, step: int, number: int, rows: np.ndarray) -> tuple[int, Block]:
+        """A block of the model, for the worker that needs it in this step."""
+        group, is_contexts = divmod(number, 2)
+        word_group = group ^ step % self.groups if is_contexts else group
+        return word_group * self.workers // self.groups * self.spacing, {"number": np.array([number]), "rows": rows}
+
+    def _send_stored(self, step: int, number: int) -> list[tuple[int, Block]]:
+        return [self._addressed(step, number, self.model.block(number))]
+
+    def _pass_on(self, steps: range, key: int, blocks: list[Block]) -> Iterator[tuple[int, Block]]:
+        if blocks:
+            held, costs = self._train_leg(steps, blocks)
+            yield key, {"costs": costs}
+            yield from (self._addressed(steps.stop, number, self._joined(held.pop(number))) for number in list(held))
+
+    def _save(self, steps: range, _: int, blocks: list[Block]) -> tuple[dict[int, str], np.ndarray] | None:
+        if not blocks:
+            return None
+        held, costs = self._train_leg(steps, blocks)
+        urls = in_threads(lambda at: write_block(self.folder, at, self._joined(held[at])), held, self.threads)
+        return dict(zip(held, urls, strict=True)), costs
+
+    def _train_leg(self, steps: range, blocks: list[Block]) -> tuple[dict[int, Rows], np.ndarray]:
+        """The trained blocks by number, and the worker's costs so far. Empties `blocks`, so that they are freed."""
+        costs = [block["costs"] for block in blocks if "costs" in block]
+        arrived = {int(block["number"][0]): block["rows"] for block in blocks if "rows" in block}
+        blocks.clear()
+        numbers = sorted(arrived)
+        own = [number // 2 for number in numbers if number % 2 == 0]
+        read = cache(self.tiles.tile) if self.keeps_tiles else self.tiles.tile
+        order = ((step, group) for step in steps for group in own)
+        tiles = files.fetch_each(lambda at: (*at, read(at[1], at[1] ^ at[0] % self.groups)), order, self.tiles.folder)
         with ThreadPoolExecutor(self.threads) as pool:
-            return [self._train_worker(worker, pool.map if self.threads > 1 else map) for worker in workers]
+            each: Any = pool.map if self.threads > 1 else map
+            held = dict(zip(numbers, each(lambda number: self._split(arrived.pop(number)), numbers), strict=True))
+            for _ in steps:
+                ranges = even_ranges(len(own), min(len(own), 3 * self.threads))
+                batches = (list(itertools.islice(tiles, stop - start)) for start, stop in ranges)
+                costs.append(np.sum(list(each(partial(self._train_tiles, held), batches)), axis=0))
+        return held, np.vstack(costs)
 
-    def _train_worker(self, worker: int, each: Any) -> _Trained:
-        groups, settings = len(self.model.blocks) // 2, self.settings
-        own = range(worker * groups // self.workers, (worker + 1) * groups // self.workers)
-        numbers = [2 * group for group in own] + [2 * (group ^ self.steps[0] % groups) + 1 for group in own]
-        held = dict(zip(numbers, each(self._load, numbers), strict=True))
-        objective = settings.dim, self.rate, math.log(settings.x_max), settings.alpha, settings.decay
+    def _train_tiles(self, held: dict[int, Rows], tiles: list[tuple[int, int, np.ndarray]]) -> tuple[float, int]:
+        settings, cost = self.settings, 0.0
+        for step, group, cells in tiles:
+            rows = *held[2 * group], *held[2 * (group ^ step % self.groups) + 1]
+            shared = *rows, settings.dim, self.rate, math.log(settings.x_max)
+            cost += train_tile(cells, *shared, settings.alpha, settings.decay, 1.0, False)
+        return cost, sum(len(cells) for *_, cells in tiles)
 
-        def fetch(tile: tuple[int, int]) -> tuple[int, int, np.ndarray]:
-            return *tile, read_part(f"{self.data}/{tile[0]}.arrow", tile[1])["cells"]
+    def _split(self, block: np.ndarray) -> Rows:
+        vectors = aligned_rows(len(block), self.settings.dim)
+        vectors[:, : self.settings.dim] = block[:, :-EXTRAS]
+        return vectors, block[:, -EXTRAS:].copy()
 
-        def train(tiles: list[tuple[int, int, np.ndarray]]) -> list[tuple[float, int]]:
-            return [
-                (train_tile(cells, *held[2 * group], *held[2 * other + 1], *objective), len(cells))
-                for group, other, cells in tiles
-            ]
-
-        def train_step(tiles: list[tuple[int, int, np.ndarray]]) -> np.ndarray:
-            batches = (tiles[slice(*batch)] for batch in even_ranges(len(tiles), min(len(tiles), 3 * self.threads)))
-            return np.sum([cost for batch in each(train, batches) for cost in batch], axis=0)
-
-        def save(number: int) -> str:
-            vectors, extras = held[number]
-            return write_block(self.folder, number, np.hstack([vectors[:, : settings.dim], extras]))
-
-        if self.keeps_tiles:
-            fetch = cache(fetch)
-        order = ((group, group ^ step % groups) for step in self.steps for group in own)
-        tiles = files.fetch_each(fetch, order, self.data)
-        costs = np.array([train_step(list(itertools.islice(tiles, len(own)))) for _ in self.steps])
-        return _Trained(costs, dict(zip(numbers, each(save, numbers), strict=True)))
-
-    def _load(self, number: int) -> tuple[np.ndarray, np.ndarray]:
-        block, dim = self.model.block(number), self.settings.dim
-        vectors = aligned_rows(len(block), dim)
-        vectors[:, :dim] = block[:, :dim]
-        return vectors, block[:, dim:].copy()
+    def _joined(self, rows: Rows) -> np.ndarray:
+        return np.hstack([rows[0][:, : self.settings.dim], rows[1]])
 
 
-def _deal(bits: int, folder: str, numbered: tuple[int, str]) -> str:
-    words, contexts, counts = read_cells(numbered[1])
-    cells, starts = deal_cells(words, contexts, np.log(counts, dtype=np.float32), bits)
-    bounds = (starts[group << bits :][: (1 << bits) + 1] for group in range(1 << bits))
-    url = f"{folder}/{numbered[0]}.arrow"
-    write_parts(url, ({"cells": cells[tiles[0] : tiles[-1]], "starts": tiles - tiles[0]} for tiles in bounds))
-    return url
-
-
-def _write_tiles(urls: Sequence[str], seed: int, folder: str, group: int) -> None:
-    dealt = list(part_of_each(urls, group))
-
-    def tile(other: int) -> dict[str, np.ndarray]:
-        cells = np.concatenate([part["cells"][part["starts"][other] : part["starts"][other + 1]] for part in dealt])
-        shuffle(cells, stream(seed, group, other))
-        return {"cells": cells}
-
-    write_parts(f"{folder}/{group}.arrow", map(tile, range(len(dealt[0]["starts"]) - 1)))
+def _read_logs(url: str) -> Cells:
+    cells = read_cells(url)
+    return cells._replace(values=np.log(cells.values, dtype=np.float32))
 
 
 def _first_rows(vocabulary: Vocabulary, settings: Settings, origin: Origin | None, ids: np.ndarray) -> np.ndarray:
@@ -193,7 +212,7 @@ def _first_rows(vocabulary: Vocabulary, settings: Settings, origin: Origin | Non
     fill_uniform(rows, ids, 0.5 / settings.dim, stream(settings.seed))
     rows[:, -1] = 0
     if origin:
-        earlier = origin.ids_of(vocabulary)[ids // 2]
+        earlier = origin.ids_at(vocabulary, ids // 2)
         if origin.model:
             origin.model.copy_rows(2 * earlier + ids % 2, rows)
         else:

@@ -19,9 +19,10 @@ from spark_embed.store.held import load_corpus
 from spark_embed.store.matrix import Matrix
 from spark_embed.store.tables import write_part
 from spark_embed.store.vector_table import PART_VALUES, write_vector_part
-from spark_embed.train.trainer import Checkpoint, Origin, Trainer, VectorRows, rotated
+from spark_embed.train.finishing import Finish
+from spark_embed.train.trainer import Checkpoint, Origin, Trainer, VectorRows, word_ranges
 
-ANCHOR_WORDS = 30_000
+ANCHOR_WORDS = 30_000  # the commonest, on which the finish is fitted
 
 
 def training_step(trainer: type[Trainer], model: str, settings: Settings, needs: Sequence[str], is_anew: bool) -> Step:
@@ -34,7 +35,9 @@ def _train(kind: type[Trainer], model: str, job: Job) -> VectorsArtifact:
     trainer, origin = kind(job, model), _starting_point(job)
     is_warm, pretrained = bool(origin and origin.model), 0
     if origin and not is_warm:
-        pretrained = job.engine.once(lambda vocabulary: int((origin.ids_of(vocabulary) >= 0).sum()), trainer.vocabulary)
+        pretrained = sum(
+            job.engine.map(partial(_count_known, origin, trainer.vocabulary), word_ranges(trainer.vocabulary))
+        )
         job.stage.note(f"{pretrained:,} of {trainer.vocabulary.size:,} words begin at {job.settings.init_from}")
     saved = job.writer.manifest.unpublished.get(f"checkpoint/{job.name}")
     if (
@@ -70,6 +73,10 @@ def _train(kind: type[Trainer], model: str, job: Job) -> VectorsArtifact:
     return _write_tables(trainer, checkpoint, origin or _earlier_vectors(job), training)
 
 
+def _count_known(origin: Origin, vocabulary: Vocabulary, ids: tuple[int, int]) -> int:
+    return int((origin.ids_of(vocabulary.words()[slice(*ids)]) >= 0).sum())
+
+
 def _folders(checkpoint: Checkpoint) -> set[str]:
     return {checkpoint.data} | _model_folders(checkpoint.model)
 
@@ -98,8 +105,7 @@ def _starting_point(job: Job) -> Origin | None:
         new = {shard.url: shard.tokens for shard in now.shards if shard.digest not in known}
         model = training.matrix.under(job.root)
         return Origin(job.root, earlier.artifact, model, frozenset(new), sum(new.values()) / now.tokens)
-    start = job.made.version.artifacts.get(job.step.needs[-1])
-    if not isinstance(start, VectorsArtifact):
+    if not (start := _start(job)):
         return None
     if start.dim != job.settings.dim:
         raise SparkEmbedError(
@@ -107,6 +113,11 @@ def _starting_point(job: Job) -> Origin | None:
             f"not {job.settings.dim}; add --dim {start.dim}, or --init-from none"
         )
     return Origin(job.root, start)
+
+
+def _start(job: Job) -> VectorsArtifact | None:
+    start = job.made.version.artifacts.get(job.step.needs[-1])
+    return start if isinstance(start, VectorsArtifact) else None
 
 
 def _earlier_vectors(job: Job) -> Origin | None:
@@ -121,11 +132,14 @@ def _write_tables(
 ) -> VectorsArtifact:
     job, vocabulary, dim = trainer.job, trainer.vocabulary, trainer.settings.dim
     rows = trainer.vector_rows(checkpoint)
-    rotation = job.engine.once(_rotation, rows, vocabulary, reference) if reference else None
+    # Evening would take vectors out of the space of those that they began at.
+    evening = None if _start(job) else trainer.evening
+    is_as_trained = evening is None and not reference
+    finish = Finish() if is_as_trained else job.engine.once(_fitted_finish, rows, vocabulary, evening, reference)
     values = vocabulary.size * dim
     ranges = even_ranges(vocabulary.size, max(-(-values // PART_VALUES), 1 + (values > PART_VALUES // 8)))
     numbered, tasks = list(enumerate(ranges)), min(checkpoint.workers, len(ranges))
-    write = partial(_write_vectors, job.folder, trainer.model, vocabulary, rows, rotation, trainer.threads(tasks))
+    write = partial(_write_vectors, job.folder, trainer.model, vocabulary, rows, finish, trainer.threads(tasks))
     job.engine.map_batches(write, (numbered[task::tasks] for task in range(tasks)))
     losses = f"loss/{trainer.model}"
     write_part(f"{job.folder}/{losses}", 0, schemas.LOSS, *map(np.array, zip(*checkpoint.losses, strict=True)))
@@ -137,19 +151,15 @@ def _write_tables(
         words=vocabulary.size,
         training=training,
     )
-    return trainer.write_other_tables(checkpoint, rotation, artifact)
+    return trainer.write_other_tables(checkpoint, finish, artifact)
 
 
-def _rotation(rows: VectorRows, vocabulary: Vocabulary, reference: Origin) -> np.ndarray | None:
-    """The rotation that brings the commonest words closest to their earlier vectors. It changes no cosine."""
-    anchors, earlier = min(vocabulary.size, ANCHOR_WORDS), reference.vectors()
-    ids = reference.ids_of(vocabulary, anchors)
-    if not (ids >= 0).any():
-        return None
-    new = next(rows([(0, anchors)]))[ids >= 0]
-    new /= np.maximum(np.linalg.norm(new, axis=1, keepdims=True), 1e-30)
-    left, _, right = np.linalg.svd(np.nan_to_num(new.T @ earlier.unit_rows(ids[ids >= 0])).astype(np.float64))
-    return (left @ right).astype(np.float32)
+def _fitted_finish(rows: VectorRows, vocabulary: Vocabulary, evening: float | None, reference: Origin | None) -> Finish:
+    anchors = next(rows([(0, min(vocabulary.size, ANCHOR_WORDS))]))
+    finish = Finish() if evening is None else Finish.evening(anchors, evening)
+    if reference and (known := (ids := reference.ids_of(vocabulary.words()[: len(anchors)])) >= 0).any():
+        return finish.lined_up(anchors[known], reference.vectors().rows(ids[known]))
+    return finish
 
 
 def _write_vectors(
@@ -157,7 +167,7 @@ def _write_vectors(
     model: str,
     vocabulary: Vocabulary,
     rows: VectorRows,
-    rotation: np.ndarray | None,
+    finish: Finish,
     threads: int,
     shares: list[list[tuple[int, tuple[int, int]]]],
 ) -> list[None]:
@@ -166,7 +176,7 @@ def _write_vectors(
     def write(part: tuple[int, tuple[int, int], np.ndarray]) -> None:
         number, (start, stop), vectors = part
         words, counts = known["words"][start:stop], known["counts"][start:stop]
-        write_vector_part(folder, model, number, start, words, counts, rotated(vectors, rotation))
+        write_vector_part(folder, model, number, start, words, counts, finish(vectors))
 
     list(streamed(write, zip(numbers, ranges, rows(ranges), strict=True), threads))
     return [None] * len(shares)

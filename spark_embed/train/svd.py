@@ -1,82 +1,56 @@
-"""Truncated SVD of a sparse table, by shifted subspace iteration on AᵀA.
+"""Truncated SVD of a sparse table A, by shifted subspace iteration on AᵀA.
 
-Each round, tasks multiply their rows of A with a thin orthonormal basis X, and other tasks add up AᵀAX by row blocks.
-The driver sees only small square matrices. It chooses the square matrix that makes the next basis orthonormal, which is
-applied as that basis is read.
+A round multiplies a thin orthonormal basis X with A, and the result with Aᵀ. Each worker computes its own rows of a
+product, and reads the other factor one block at a time. Small square matrices, which tasks add up, then tell how to mix
+the columns of AᵀAX into the next basis.
 """
 
-import uuid
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import msgspec
 import numpy as np
 
 from spark_embed.base import files
 from spark_embed.base.errors import SparkEmbedError
-from spark_embed.base.parallel import even_ranges, in_threads
+from spark_embed.base.parallel import even_ranges
 from spark_embed.base.settings import Settings
-from spark_embed.engine.executors import check_memory
+from spark_embed.engine.in_process import InProcessEngine
+from spark_embed.engine.operations import Block, Engine
 from spark_embed.kernels.random import fill_uniform, stream
 from spark_embed.kernels.simd import aligned_rows, padded_width
+from spark_embed.kernels.tile_cells import add_product
 from spark_embed.steps.vocabulary import Vocabulary
 from spark_embed.store import schemas
-from spark_embed.store.arrays import part_of_each, read_part, write_parts
-from spark_embed.store.artifacts import VectorsArtifact
+from spark_embed.store.arrays import read_part, write_parts
+from spark_embed.store.artifacts import CellsArtifact, VectorsArtifact
+from spark_embed.store.cells import TFIDF_COLUMNS, Cells, read_cells
 from spark_embed.store.matrix import Matrix, write_block
 from spark_embed.store.tables import write_part
 from spark_embed.store.vector_table import PART_VALUES
-from spark_embed.train.chunked_matrix import ChunkedMatrix
-from spark_embed.train.trainer import Checkpoint, Origin, Plan, Trainer, VectorRows, rotated
+from spark_embed.train.finishing import Finish
+from spark_embed.train.tiled_matrix import TiledMatrix, group_count
+from spark_embed.train.trainer import Checkpoint, Origin, Plan, Trainer, VectorRows
 from spark_embed.vectors.weighting import Weighting
 
 USUAL_ROUNDS, MOST_ROUNDS = 6, 100
-BLOCK_VALUES = 1 << 20
+CELLS_PER_WORKER = 50_000_000  # a product of fewer is mostly Spark's overhead
 # Of the largest squared singular value. A shift of at least this keeps the basis whole where A lacks rank.
 ROUNDING = 1e-6
 NEGLIGIBLE = 1e-12  # of the largest squared singular value: float32 cannot tell less from zero
 
 
-@dataclass(frozen=True)
-class _Basis:
-    """The columns of `stored @ mixing`. The mixing matrix is a file beside the blocks.
-
-    It is float64: where A lacks rank, it cancels large columns against each other to leave small ones.
-    """
-
-    stored: Matrix
-    name: str
-
-    @property
-    def url(self) -> str:
-        return f"{self.stored.blocks[0].rpartition('/')[0]}/{self.name}.arrow"
-
-    def save(self, mixing: np.ndarray) -> None:
-        write_parts(self.url, [{"mixing": mixing}])
-
-    def mixing(self) -> np.ndarray:
-        return read_part(self.url)["mixing"].reshape(self.stored.width, -1)
-
-    def rows(self, start: int, stop: int) -> np.ndarray:
-        return (self.stored.read(start, stop) @ self.mixing()).astype(np.float32)
-
-    def aligned(self, threads: int = 1) -> np.ndarray:
-        mixing, count = self.mixing(), len(self.stored.blocks)
-        dense = aligned_rows(self.stored.rows, mixing.shape[1])
-
-        def fill(number: int) -> None:
-            dense[number::count, : mixing.shape[1]] = self.stored.block(number) @ mixing
-
-        in_threads(fill, range(count), threads)
-        return dense
-
-
 class Iteration(Plan, frozen=True):
+    rows: int  # of A
+    row_groups: int
+    stripes: int  # into how many a product is cut: one for each worker, or more so that one fits its memory
     squares: float  # of all cells
     shift: float
-    values: list[float]  # the singular values so far
+    values: list[float] = []  # the singular values so far
+    image: Matrix | None = None  # AX after the last round, relative to the checkpoint's data
 
 
 class Svd(Trainer[Iteration]):
@@ -88,83 +62,167 @@ class Svd(Trainer[Iteration]):
     def trains_from(settings: Settings) -> str:
         return "tfidf" if settings.svd_matrix == "tfidf" else "cooccurrence"
 
+    @property
+    def cells(self) -> int:
+        return self.job.made.result(self.source, CellsArtifact).cells
+
+    def useful_workers(self) -> int:
+        return self.cells // CELLS_PER_WORKER
+
     def prepare(self, workers: int, origin: Origin | None) -> Checkpoint[Iteration]:
         settings, words, data = self.settings, self.vocabulary.size, self.job.scratch("data")
         # Spare directions speed up the last wanted ones.
         width = min(words, padded_width(settings.dim + max(16, settings.dim // 3)))
-        threads = self.threads(workers)
-        check_memory(self.engine, "svd", 4 * words * width * (2 + threads), workers, "--dim or --max-vocab")
-        weighting = (
-            None
-            if settings.svd_matrix == "tfidf"
-            else Weighting.of(self.job.made, self.source, settings, settings.svd_matrix)
-        )
-        sources = enumerate(self.job.made.parts(self.source))
-        matrix = ChunkedMatrix(data)
-        written = self.engine.map(partial(matrix.write_chunks, weighting), sources)
-        chunks = [chunk for part in written for chunk in part]
-        squares = sum(chunk.squares for chunk in chunks)
+        rows, parts = self._parts()
+        fewest = min(workers * self.threads(workers), words)
+        tiles = TiledMatrix(data, *(group_count(side, width, self.cells, fewest) for side in (rows, words)))
+        squares = tiles.write(self.engine, parts, self.cells, None)
         if not squares:
             raise SparkEmbedError(
                 f"the {settings.svd_matrix} matrix is all zeros; give more text, or lower --min-count"
             )
-        blocks = min(words, 2 * -(-words * width // (2 * BLOCK_VALUES)))
-        model = self.first_model(
-            words, width, blocks, workers, partial(_first_rows, self.vocabulary, width, settings.seed, origin)
+        # The other half of a worker's memory is for the blocks and tiles that pass through it.
+        turns = math.ceil(4 * max(rows, words) * padded_width(width) / workers / (self.worker_bytes(workers) / 2))
+        first_rows = partial(_first_rows, self.vocabulary, width, settings.seed, origin)
+        return Checkpoint(
+            workers=workers,
+            model=self.first_model(words, width, tiles.column_groups, workers, first_rows),
+            data=data,
+            plan=Iteration(
+                USUAL_ROUNDS * self.cells, rows, tiles.row_groups, workers * turns, squares, -ROUNDING * squares
+            ),
         )
-        _Basis(model, "basis").save(np.eye(width))
-        matrix.write_index(chunks)
-        plan = Iteration(USUAL_ROUNDS * sum(chunk.cells for chunk in chunks), squares, -ROUNDING * squares, [])
-        return Checkpoint(workers=workers, model=model, data=data, plan=plan)
+
+    def _parts(self) -> tuple[int, list[Callable[[], Cells]]]:
+        """The number of rows of A, and what reads each of its parts."""
+        urls, settings = self.job.made.parts(self.source), self.settings
+        if settings.svd_matrix == "tfidf":
+            *firsts, rows = np.cumsum([0, *self.engine.map(_count_documents, urls)]).tolist()
+            return rows, [partial(_read_documents, *each) for each in zip(urls, firsts, strict=True)]
+        weighting = Weighting.of(self.job.made, self.source, settings, settings.svd_matrix)
+        return self.vocabulary.size, [partial(_read_weighted, url, weighting) for url in urls]
 
     def run_round(self, checkpoint: Checkpoint[Iteration], folder: str) -> Checkpoint[Iteration]:
-        model, plan, workers, dim = checkpoint.model, checkpoint.plan, checkpoint.workers, self.settings.dim
-        basis, scratch = _Basis(model, "basis"), f"{folder}-products"
-        multiply = partial(_multiply, basis, ChunkedMatrix(checkpoint.data), workers, self.threads(workers), scratch)
-        add_up = partial(_add_up, basis, self.engine.map_batches(multiply, range(workers)), plan.shift, folder)
-        blocks, grams = zip(*self.engine.map(add_up, range(len(model.blocks))), strict=True)
-        files.remove(scratch)
-        overlap, projected, next_overlap = np.sum(grams, axis=0)
-        # Rayleigh-Ritz: the best singular values and vectors within the basis.
-        whitening = _whitening(overlap, floor=1e-6, drop=True)
-        squares, mixing = np.linalg.eigh(whitening.T @ projected @ whitening)
-        squares, mixing = np.maximum(squares[::-1], 0), whitening @ mixing[:, ::-1]
-        squares[squares < NEGLIGIBLE * squares[0]] = 0
-        values = np.sqrt(np.pad(squares, (0, dim))[:dim])
-        change = np.max(np.abs(values - (plan.values or 0)) / np.maximum(values, 1e-4 * values[0]))
-        rounds, loss = checkpoint.rounds_done + 1, max(0, 1 - (values**2).sum() / plan.squares)
-        if change < self.settings.svd_tolerance or rounds == MOST_ROUNDS:
-            _Basis(model, "singular").save(basis.mixing() @ np.pad(mixing, ((0, 0), (0, dim)))[:, :dim])
-            return checkpoint.after_round(model, 1, [(rounds, loss)], values=values.tolist())
-        following = Matrix(model.rows, len(overlap), blocks)
-        _Basis(following, "basis").save(mixing @ _whitening(mixing.T @ next_overlap @ mixing, floor=1e-13, drop=False))
-        # Half the smallest value found: the unwanted directions then shrink fastest.
-        shift = (
-            squares[-1] / 2
-            if len(squares) > dim and squares[-1] > 2 * ROUNDING * squares[0]
-            else -ROUNDING * squares[0]
-        )
-        progress = rounds / max(USUAL_ROUNDS, rounds + 1)
-        return checkpoint.after_round(following, progress, [(rounds, loss)], values=values.tolist(), shift=float(shift))
+        threads = self.threads(checkpoint.workers)
+        work = _Round(checkpoint, self.settings, threads, folder, f"{folder}-image", f"{folder}-product")
+        # A lone worker takes one of Spark's stages for a round, instead of four.
+        is_alone = checkpoint.workers == 1
+        following = self.engine.once(work.run, InProcessEngine(threads)) if is_alone else work.run(self.engine)
+        files.remove_all({work.image_folder, work.product_folder} - {following.data})
+        return following
 
     def vector_rows(self, checkpoint: Checkpoint[Iteration]) -> VectorRows:
-        singular, exponent = _Basis(checkpoint.model, "singular"), self.settings.svd_exponent
         if self.settings.svd_matrix == "tfidf":  # words are the columns
-            return partial(_scaled_rows, singular, _powers(checkpoint, exponent))
-        return partial(_projected_rows, singular, ChunkedMatrix(checkpoint.data), _powers(checkpoint, exponent - 1))
+            return _singular_rows(checkpoint, checkpoint.model, self.settings.svd_exponent)
+        assert checkpoint.plan.image
+        return _singular_rows(checkpoint, checkpoint.plan.image.under(checkpoint.data), self.settings.svd_exponent - 1)
 
     def write_other_tables(
-        self, checkpoint: Checkpoint[Iteration], rotation: np.ndarray | None, artifact: VectorsArtifact
+        self, checkpoint: Checkpoint[Iteration], finish: Finish, artifact: VectorsArtifact
     ) -> VectorsArtifact:
-        """A new row of the matrix, times the table `projection`, is its vector."""
-        scales = _powers(checkpoint, self.settings.svd_exponent - 1)
-        rows, words = partial(_scaled_rows, _Basis(checkpoint.model, "singular"), scales), self.vocabulary.size
-        ranges = even_ranges(words, 2 + words * self.settings.dim // PART_VALUES)
+        """A new row of the matrix, times the table `projection`, is its vector. So `finish` must not centre."""
+        rows, words = _singular_rows(checkpoint, checkpoint.model, self.settings.svd_exponent - 1), self.vocabulary.size
+        ranges = even_ranges(words, 2 + words * checkpoint.model.width // PART_VALUES)
         table = f"projection/{self.model}"
-        self.engine.map(partial(_write_projection, f"{self.job.folder}/{table}", rows, rotation), enumerate(ranges))
+        self.engine.map(partial(_write_projection, f"{self.job.folder}/{table}", rows, finish), enumerate(ranges))
         return msgspec.structs.replace(
             artifact, tables=(*artifact.tables, table), singular_values=tuple(checkpoint.plan.values)
         )
+
+
+@dataclass(frozen=True)
+class _Round:
+    checkpoint: Checkpoint[Iteration]
+    settings: Settings
+    threads: int
+    folder: str
+    image_folder: str
+    product_folder: str
+
+    def run(self, engine: Engine) -> Checkpoint[Iteration]:
+        checkpoint, dim = self.checkpoint, self.settings.dim
+        basis, plan = checkpoint.model, checkpoint.plan
+        image = self._product(engine, basis, False, self.image_folder)
+        product = self._product(engine, image, True, self.product_folder)
+        numbers = range(len(basis.blocks))
+        spans = even_ranges(len(numbers), min(len(numbers), checkpoint.workers * self.threads))
+        overlap, projected, next_overlap = engine.reduce(partial(self._grams, product), spans, _added)["grams"]
+        squares, mixing = _rayleigh_ritz(overlap, projected)
+        values = np.sqrt(np.pad(squares, (0, dim))[:dim])
+        change = np.max(np.abs(values - (plan.values or 0)) / np.maximum(values, 1e-4 * values[0]))
+        rounds = checkpoint.rounds_done + 1
+        curve = [(rounds, max(0, 1 - (values**2).sum() / plan.squares))]
+        if change < self.settings.svd_tolerance or rounds == MOST_ROUNDS:
+            data, singular = self.image_folder, np.pad(mixing, ((0, 0), (0, dim)))[:, :dim]
+            write_parts(f"{data}/singular.arrow", [{"mixing": singular}])
+            last = checkpoint.after_round(basis, 1, curve, values=values.tolist(), image=image.relative_to(data))
+            return msgspec.structs.replace(last, data=data)
+        mixing = mixing @ _whitening(mixing.T @ next_overlap @ mixing, floor=1e-13, drop=False)
+        blocks = engine.map(partial(self._write_next_block, product, mixing), numbers)
+        # Half the smallest value found: the unwanted directions then shrink fastest.
+        has_spare_rank = len(squares) > dim and squares[-1] > 2 * ROUNDING * squares[0]
+        shift = float(squares[-1] / 2 if has_spare_rank else -ROUNDING * squares[0])
+        following, progress = Matrix(basis.rows, len(squares), tuple(blocks)), rounds / max(USUAL_ROUNDS, rounds + 1)
+        return checkpoint.after_round(following, progress, curve, values=values.tolist(), shift=shift)
+
+    def _product(self, engine: Engine, dense: Matrix, is_transposed: bool, folder: str) -> Matrix:
+        """A @ dense, or Aᵀ @ dense."""
+        plan, basis = self.checkpoint.plan, self.checkpoint.model
+        rows, groups = (basis.rows, len(basis.blocks)) if is_transposed else (plan.rows, plan.row_groups)
+        tiles = TiledMatrix(self.checkpoint.data, plan.row_groups, len(basis.blocks))
+
+        def write_stripe(stripe: tuple[int, int]) -> list[str]:
+            own = range(*stripe)
+            sums = {group: aligned_rows(len(range(group, rows, groups)), dense.width) for group in own}
+
+            def add_tile(other: int, block: np.ndarray, group: int) -> None:
+                cells = tiles.tile(other, group) if is_transposed else tiles.tile(group, other)
+                add_product(cells, is_transposed, block, sums[group])
+
+            blocks = files.fetch_each(dense.block, range(len(dense.blocks)), dense.blocks[0])
+            with ThreadPoolExecutor(self.threads) as pool:
+                for other, block in enumerate(map(_aligned, blocks)):
+                    list(pool.map(partial(add_tile, other, block), own))
+                return list(pool.map(lambda group: write_block(folder, group, sums[group][:, : dense.width]), own))
+
+        stripes = even_ranges(groups, min(groups, plan.stripes))
+        written = engine.map_batches(lambda batch: list(map(write_stripe, batch)), stripes)
+        return Matrix(rows, dense.width, tuple(url for urls in written for url in urls))
+
+    def _shifted(self, product: Matrix, number: int) -> tuple[np.ndarray, np.ndarray]:
+        """A block of X and of B = (AᵀA - shift) X. In float64: where A lacks rank, B's columns nearly cancel."""
+        current = self.checkpoint.model.block(number).astype(np.float64)
+        return current, product.block(number) - self.checkpoint.plan.shift * current
+
+    def _grams(self, product: Matrix, span: tuple[int, int]) -> Block:
+        """Some blocks' terms of XᵀX, XᵀAᵀAX and BᵀB."""
+        grams = np.zeros((3, product.width, product.width))
+        for number in range(*span):
+            current, shifted = self._shifted(product, number)
+            overlap, cross = current.T @ current, current.T @ shifted
+            grams += overlap, (cross + cross.T) / 2 + self.checkpoint.plan.shift * overlap, shifted.T @ shifted
+        return {"grams": grams}
+
+    def _write_next_block(self, product: Matrix, mixing: np.ndarray, number: int) -> str:
+        return write_block(self.folder, number, self._shifted(product, number)[1] @ mixing)
+
+
+def _added(blocks: list[Block]) -> Block:
+    return {"grams": sum(block["grams"] for block in blocks)}
+
+
+def _aligned(block: np.ndarray) -> np.ndarray:
+    rows = aligned_rows(*block.shape)
+    rows[:, : block.shape[1]] = block
+    return rows
+
+
+def _rayleigh_ritz(overlap: np.ndarray, projected: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The best squared singular values within the basis, and the mixing of its columns that gives their vectors."""
+    whitening = _whitening(overlap, floor=1e-6, drop=True)
+    squares, mixing = np.linalg.eigh(whitening.T @ projected @ whitening)
+    squares[squares < NEGLIGIBLE * squares[-1]] = 0
+    return squares[::-1], whitening @ mixing[:, ::-1]
 
 
 def _whitening(gram: np.ndarray, floor: float, drop: bool) -> np.ndarray:
@@ -177,63 +235,47 @@ def _whitening(gram: np.ndarray, floor: float, drop: bool) -> np.ndarray:
     return scaled[:, strengths > floor] if drop else scaled @ directions.T
 
 
-def _powers(checkpoint: Checkpoint[Iteration], exponent: float) -> np.ndarray:
-    values = np.array(checkpoint.plan.values)
-    return np.power(values, exponent, out=np.zeros(len(values)), where=values > 0).astype(np.float32)
+def _read_weighted(url: str, weighting: Weighting) -> Cells:
+    cells = weighting(read_cells(url))
+    return cells._replace(values=cells.values.astype(np.float32, copy=False))
 
 
-def _multiply(
-    basis: _Basis, matrix: ChunkedMatrix, workers: int, threads: int, folder: str, numbers: list[int]
-) -> list[str]:
-    """Each worker's share of AᵀAX, as a file with a part per block."""
-    dense, width, blocks = basis.aligned(threads), basis.mixing().shape[1], len(basis.stored.blocks)
-    shares, multiply = matrix.shares(workers * threads), partial(matrix.gram_product, dense)
-    urls = []
-    for worker in numbers:
-        first, *others = in_threads(multiply, shares[worker::workers], threads)
-        urls.append(f"{folder}/{worker}-{uuid.uuid4().hex[:8]}.arrow")
-        sums = (sum((other[b::blocks, :width] for other in others), first[b::blocks, :width]) for b in range(blocks))
-        write_parts(urls[-1], ({"rows": rows} for rows in sums))
-    return urls
+def _read_documents(url: str, first_row: int) -> Cells:
+    """A part of `tfidf`, with its documents numbered in order."""
+    documents, words, weights = read_cells(url, TFIDF_COLUMNS)
+    return Cells(first_row + np.cumsum(np.diff(documents, prepend=documents[:1]) != 0), words, weights)
 
 
-def _add_up(basis: _Basis, urls: Sequence[str], shift: float, folder: str, number: int) -> tuple[str, np.ndarray]:
-    """Writes a block of B = (AᵀA - shift) X. Returns its share of XᵀX, XᵀAᵀAX and BᵀB."""
-    current = basis.stored.block(number) @ basis.mixing()
-    products = (part["rows"].reshape(current.shape) for part in part_of_each(urls, number))
-    following = sum(products, -shift * current).astype(np.float32)
-    written = following.astype(np.float64)
-    overlap, cross = current.T @ current, current.T @ written
-    grams = np.array([overlap, (cross + cross.T) / 2 + shift * overlap, written.T @ written])
-    return write_block(folder, number, following), grams
+def _count_documents(url: str) -> int:
+    return int(_read_documents(url, 1).rows.max(initial=0))
 
 
 def _first_rows(vocabulary: Vocabulary, width: int, seed: int, origin: Origin | None, ids: np.ndarray) -> np.ndarray:
     rows = np.empty((len(ids), width), np.float32)
     fill_uniform(rows, ids, vocabulary.size**-0.5, stream(seed))
     if origin and origin.model and origin.model.width <= width:
-        earlier, mixing = origin.ids_of(vocabulary)[ids], _Basis(origin.model, "basis").mixing()
+        before = np.zeros((len(ids), origin.model.width), np.float32)
+        origin.model.copy_rows(origin.ids_at(vocabulary, ids), before)
+        # Format 1 stored a basis unmixed, with its mixing beside it.
+        if files.exists(url := f"{origin.model.blocks[0].rpartition('/')[0]}/basis.arrow"):
+            before = before @ read_part(url)["mixing"].reshape(origin.model.width, -1)
         rows *= 1e-3  # keeps the basis whole if words have gone
-        origin.model.copy_rows(earlier, before := np.zeros((len(ids), origin.model.width), np.float32))
-        for start in range(0, len(ids), step := BLOCK_VALUES // width):
-            rows[start : start + step, : mixing.shape[1]] += before[start : start + step] @ mixing
+        rows[:, : before.shape[1]] += before
     return rows
 
 
-def _scaled_rows(basis: _Basis, scales: np.ndarray, ranges: Sequence[tuple[int, int]]) -> Iterator[np.ndarray]:
-    return (basis.rows(*each) * scales for each in ranges)
+def _singular_rows(checkpoint: Checkpoint[Iteration], matrix: Matrix, exponent: float) -> VectorRows:
+    """V from X, or U S from AX; times the singular values to a power."""
+    values, url = np.array(checkpoint.plan.values), f"{checkpoint.data}/singular.arrow"
+    powers = np.power(values, exponent, out=np.zeros(len(values)), where=values > 0)
+
+    def rows(ranges: Sequence[tuple[int, int]]) -> Iterator[np.ndarray]:
+        mixing = (read_part(url)["mixing"].reshape(matrix.width, -1) * powers).astype(np.float32)
+        return (matrix.read(*each) @ mixing for each in ranges)
+
+    return rows
 
 
-def _projected_rows(
-    basis: _Basis, matrix: ChunkedMatrix, scales: np.ndarray, ranges: Sequence[tuple[int, int]]
-) -> Iterator[np.ndarray]:
-    """Rows of A V, scaled. A V is U S."""
-    dense = basis.aligned()
-    return (matrix.product_rows(dense, *each)[:, : len(scales)] * scales for each in ranges)
-
-
-def _write_projection(folder: str, rows: VectorRows, rotation: np.ndarray | None, numbered: tuple[int, Any]) -> None:
-    number, (start, stop) = numbered
-    write_part(
-        folder, number, schemas.PROJECTION, np.arange(start, stop), rotated(next(rows([(start, stop)])), rotation)
-    )
+def _write_projection(folder: str, rows: VectorRows, finish: Finish, numbered: tuple[int, tuple[int, int]]) -> None:
+    number, ids = numbered
+    write_part(folder, number, schemas.PROJECTION, np.arange(*ids), finish(next(rows([ids]))))

@@ -1,26 +1,34 @@
 """What a method must provide. `rounds.py` runs it, checkpoints it and publishes its vectors."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import msgspec
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
-from spark_embed.base.arrow import index_in
+from spark_embed.base.arrow import index_in, take
 from spark_embed.base.errors import SparkEmbedError
-from spark_embed.base.parallel import even_ranges
+from spark_embed.base.parallel import even_ranges, in_threads
 from spark_embed.base.settings import Settings
 from spark_embed.steps.step import Job
 from spark_embed.steps.vocabulary import Vocabulary
 from spark_embed.store.artifacts import VectorsArtifact
 from spark_embed.store.matrix import Matrix, write_block
+from spark_embed.train.finishing import Finish
 from spark_embed.vectors.word_vectors import WordVectors
 
-# The vectors of each range (start, stop) of words. It runs in a worker's task, and may load as much as a round does.
+TOKENS_PER_WORKER = 25_000_000  # with fewer, another worker costs more time than it saves
+WORDS_AT_ONCE = 1 << 20
+SAMPLED_ROWS = 100_000
+COPIES_WHILE_FILLING = 4  # of first rows: they are made, looked up, and cut into blocks
+
+# The vectors of each range (start, stop) of words, before they are finished. It runs in a task.
 VectorRows = Callable[[Sequence[tuple[int, int]]], Iterator[np.ndarray]]
 Fill = Callable[[np.ndarray], np.ndarray]
 
@@ -77,22 +85,34 @@ class Origin:
     def folder(self) -> str:
         return f"{self.root}/{self.artifact.folder}"
 
-    def ids_of(self, vocabulary: Vocabulary, limit: int | None = None) -> np.ndarray:
+    def ids_of(self, words: pa.Array | Vocabulary) -> np.ndarray:
         """Each word's id in the origin, or -1. A pretrained `Paris` will do for `paris`, if there is no such word."""
-        words, earlier = vocabulary.words()[:limit], self.vectors()
+        words, earlier = words.words() if isinstance(words, Vocabulary) else words, self.vectors()
         ids = index_in(words, earlier.words)
         if self.model or (ids >= 0).all():
             return ids
         return np.where(ids >= 0, ids, index_in(pc.utf8_lower(words), earlier.lower_words))
 
+    def ids_at(self, vocabulary: Vocabulary, ids: np.ndarray) -> np.ndarray:
+        """Likewise for some ids of a vocabulary, which is read a range at a time."""
+        found = np.empty(len(ids), np.int64)
+        for start, stop in word_ranges(vocabulary):
+            inside = np.flatnonzero((ids >= start) & (ids < stop))
+            found[inside] = self.ids_of(take(vocabulary.words()[start:stop], ids[inside] - start))
+        return found
+
     def vectors(self) -> WordVectors:
         return WordVectors.stored(self.root, self.artifact)
 
+    @cached_property
+    def scale(self) -> np.float32:
+        """The factor that brings foreign vectors within the lengths that training gives."""
+        sample = self.vectors().rows(np.arange(0, self.artifact.words, 1 + self.artifact.words // SAMPLED_ROWS))
+        usual = max(float(np.median(np.linalg.norm(sample, axis=1))), 1e-30)
+        return np.float32(np.clip(usual, 1, 5) / usual)
+
     def starting_rows(self, ids: np.ndarray) -> np.ndarray:
-        """Foreign vectors, brought within the lengths that training gives."""
-        vectors = self.vectors()
-        usual = max(float(np.median(vectors.norms)), 1e-30)
-        return vectors.rows(ids) * np.float32(np.clip(usual, 1, 5) / usual)
+        return self.vectors().rows(ids) * self.scale
 
 
 class Trainer(ABC, Generic[OwnPlan]):
@@ -102,6 +122,7 @@ class Trainer(ABC, Generic[OwnPlan]):
     when_unset: ClassVar[dict[str, Any]] = {}
     unit: ClassVar[str]  # what its speed is counted in
     plan_type: type[OwnPlan]
+    evening: float | None = None  # the exponent of `Finish.evening`: 0 only centres, and None not even that
 
     def __init__(self, job: Job, model: str) -> None:
         self.job, self.settings, self.engine = job, job.settings, job.engine
@@ -115,7 +136,15 @@ class Trainer(ABC, Generic[OwnPlan]):
         """The step whose table it reads."""
 
     def default_workers(self) -> int:
-        return self.engine.executors
+        return max(1, min(self.engine.executors, self.useful_workers()))
+
+    def useful_workers(self) -> int:
+        """How many workers a job of this size keeps busy."""
+        return self.vocabulary.tokens // TOKENS_PER_WORKER
+
+    def worker_bytes(self, workers: int) -> int:
+        """How much of the model one worker may hold."""
+        return (self.job.options.worker_memory or 2048) << 20
 
     @abstractmethod
     def prepare(self, workers: int, origin: Origin | None) -> Checkpoint[OwnPlan]:
@@ -129,7 +158,7 @@ class Trainer(ABC, Generic[OwnPlan]):
     def vector_rows(self, checkpoint: Checkpoint[OwnPlan]) -> VectorRows: ...
 
     def write_other_tables(
-        self, checkpoint: Checkpoint[OwnPlan], rotation: np.ndarray | None, artifact: VectorsArtifact
+        self, checkpoint: Checkpoint[OwnPlan], finish: Finish, artifact: VectorsArtifact
     ) -> VectorsArtifact:
         """Writes what the method publishes beside its vectors, and adds that to the artifact."""
         return artifact
@@ -142,26 +171,29 @@ class Trainer(ABC, Generic[OwnPlan]):
         return self.job.options.threads or self.engine.threads_per_worker(workers)
 
     def first_model(self, rows: int, width: int, blocks: int, workers: int, fill: Fill) -> Matrix:
-        """A matrix whose rows `fill` makes from their ids: in one call per worker, since it may read a whole model."""
+        """A matrix whose rows `fill` makes from their ids: in few calls, since each may read a whole model."""
+        threads = self.threads(workers)
+        turns = math.ceil(COPIES_WHILE_FILLING * 4 * rows * width / workers / self.worker_bytes(workers))
         write = partial(_write_first_blocks, self.job.scratch("round-0"), rows, blocks, fill)
-        shares = self.engine.map_batches(write, even_ranges(blocks, min(max(workers, 2), blocks)))
-        return Matrix(rows, width, tuple(url for share in shares for url in share))
+        spans = even_ranges(blocks, min(workers * threads * turns, blocks))
+        batches = [spans[start : start + threads] for start in range(0, len(spans), threads)]
+        written = self.engine.map_batches(lambda some: [in_threads(write, each, threads) for each in some], batches)
+        return Matrix(rows, width, tuple(url for batch in written for urls in batch for url in urls))
 
     def check_loss(self, loss: float, limit: float, rate: float) -> None:
         if not loss < limit:
             raise SparkEmbedError(f"{self.model} diverged at learning rate {rate:g} (loss {loss:.3g}); lower --rate")
 
 
-def rotated(vectors: np.ndarray, rotation: np.ndarray | None) -> np.ndarray:
-    return vectors if rotation is None else vectors @ rotation
+def rotated(vectors: np.ndarray, finish: Finish) -> np.ndarray:
+    return finish(vectors)
 
 
-def _write_first_blocks(
-    folder: str, rows: int, blocks: int, fill: Fill, shares: list[tuple[int, int]]
-) -> list[list[str]]:
-    def write(numbers: range) -> list[str]:
-        ids = [np.arange(number, rows, blocks) for number in numbers]
-        filled = np.split(fill(np.concatenate(ids)), np.cumsum(list(map(len, ids)))[:-1])
-        return list(map(partial(write_block, folder), numbers, filled))
+def word_ranges(vocabulary: Vocabulary) -> Sequence[tuple[int, int]]:
+    return even_ranges(vocabulary.size, math.ceil(vocabulary.size / WORDS_AT_ONCE))
 
-    return [write(range(*share)) for share in shares]
+
+def _write_first_blocks(folder: str, rows: int, blocks: int, fill: Fill, span: tuple[int, int]) -> list[str]:
+    ids = [np.arange(number, rows, blocks) for number in range(*span)]
+    filled = np.split(fill(np.concatenate(ids)), np.cumsum(list(map(len, ids)))[:-1])
+    return list(map(partial(write_block, folder), range(*span), filled))
