@@ -74,7 +74,7 @@ def _train(kind: type[Trainer], model: str, job: Job) -> VectorsArtifact:
 
 
 def _count_known(origin: Origin, vocabulary: Vocabulary, ids: tuple[int, int]) -> int:
-    return int((origin.ids_of(vocabulary.words()[slice(*ids)]) >= 0).sum())
+    return int((origin.ids_of(vocabulary.words(*ids)) >= 0).sum())
 
 
 def _folders(checkpoint: Checkpoint) -> set[str]:
@@ -157,7 +157,7 @@ def _write_tables(
 def _fitted_finish(rows: VectorRows, vocabulary: Vocabulary, evening: float | None, reference: Origin | None) -> Finish:
     anchors = next(rows([(0, min(vocabulary.size, ANCHOR_WORDS))]))
     finish = Finish() if evening is None else Finish.evening(anchors, evening)
-    if reference and (known := (ids := reference.ids_of(vocabulary.words()[: len(anchors)])) >= 0).any():
+    if reference and (known := (ids := reference.ids_of(vocabulary.words(0, len(anchors)))) >= 0).any():
         return finish.lined_up(anchors[known], reference.vectors().rows(ids[known]))
     return finish
 
@@ -171,11 +171,11 @@ def _write_vectors(
     threads: int,
     shares: list[list[tuple[int, tuple[int, int]]]],
 ) -> list[None]:
-    known, (numbers, ranges) = vocabulary.read(), zip(*itertools.chain(*shares), strict=True)
+    numbers, ranges = zip(*itertools.chain(*shares), strict=True)
 
     def write(part: tuple[int, tuple[int, int], np.ndarray]) -> None:
         number, (start, stop), vectors = part
-        words, counts = known["words"][start:stop], known["counts"][start:stop]
+        words, counts = vocabulary.words(start, stop), vocabulary.counts(start, stop)
         write_vector_part(folder, model, number, start, words, counts, finish(vectors))
 
     list(streamed(write, zip(numbers, ranges, rows(ranges), strict=True), threads))

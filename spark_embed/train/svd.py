@@ -49,7 +49,7 @@ class Iteration(Plan, frozen=True):
     stripes: int  # into how many a product is cut: one for each worker, or more so that one fits its memory
     squares: float  # of all cells
     shift: float
-    values: list[float] = []  # the singular values so far
+    values: tuple[float, ...] = ()  # the singular values so far
     image: Matrix | None = None  # AX after the last round, relative to the checkpoint's data
 
 
@@ -126,7 +126,7 @@ class Svd(Trainer[Iteration]):
         table = f"projection/{self.model}"
         self.engine.map(partial(_write_projection, f"{self.job.folder}/{table}", rows, finish), enumerate(ranges))
         return msgspec.structs.replace(
-            artifact, tables=(*artifact.tables, table), singular_values=tuple(checkpoint.plan.values)
+            artifact, tables=(*artifact.tables, table), singular_values=checkpoint.plan.values
         )
 
 
@@ -155,7 +155,7 @@ class _Round:
         if change < self.settings.svd_tolerance or rounds == MOST_ROUNDS:
             data, singular = self.image_folder, np.pad(mixing, ((0, 0), (0, dim)))[:, :dim]
             write_parts(f"{data}/singular.arrow", [{"mixing": singular}])
-            last = checkpoint.after_round(basis, 1, curve, values=values.tolist(), image=image.relative_to(data))
+            last = checkpoint.after_round(basis, 1, curve, values=tuple(values.tolist()), image=image.relative_to(data))
             return msgspec.structs.replace(last, data=data)
         mixing = mixing @ _whitening(mixing.T @ next_overlap @ mixing, floor=1e-13, drop=False)
         blocks = engine.map(partial(self._write_next_block, product, mixing), numbers)
@@ -163,7 +163,7 @@ class _Round:
         has_spare_rank = len(squares) > dim and squares[-1] > 2 * ROUNDING * squares[0]
         shift = float(squares[-1] / 2 if has_spare_rank else -ROUNDING * squares[0])
         following, progress = Matrix(basis.rows, len(squares), tuple(blocks)), rounds / max(USUAL_ROUNDS, rounds + 1)
-        return checkpoint.after_round(following, progress, curve, values=values.tolist(), shift=shift)
+        return checkpoint.after_round(following, progress, curve, values=tuple(values.tolist()), shift=shift)
 
     def _product(self, engine: Engine, dense: Matrix, is_transposed: bool, folder: str) -> Matrix:
         """A @ dense, or Aᵀ @ dense."""

@@ -98,7 +98,7 @@ class Origin:
         found = np.empty(len(ids), np.int64)
         for start, stop in word_ranges(vocabulary):
             inside = np.flatnonzero((ids >= start) & (ids < stop))
-            found[inside] = self.ids_of(take(vocabulary.words()[start:stop], ids[inside] - start))
+            found[inside] = self.ids_of(take(vocabulary.words(start, stop), ids[inside] - start))
         return found
 
     def vectors(self) -> WordVectors:

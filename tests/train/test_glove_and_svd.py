@@ -6,13 +6,49 @@ from scipy.sparse import coo_matrix
 from scipy.sparse.linalg import svds
 
 from spark_embed import Store
+from spark_embed.engine.in_process import InProcessEngine
 from tests.corpora import matrix, rows, write_shards, zipf_lines
 
 
+def training(store):
+    return Store(store).vectors().training
+
+
 def test_glove_gives_the_same_bits_for_any_workers_and_threads(run, tmp_path, topics):
-    for workers, threads in ((1, 1), (1, 2), (4, 2)):
-        run(topics, tmp_path / f"{workers}-{threads}", method="glove", workers=workers, threads=threads)
-    assert len({matrix(tmp_path / name).tobytes() for name in ("1-1", "1-2", "4-2")}) == 1
+    shapes = {"a": (1, 1), "b": (1, 2), "c": (2, 1), "d": (32, 2)}
+    for name, (workers, cores) in shapes.items():
+        options = {"workers": workers, "threads": cores, "spark": InProcessEngine(cores)}
+        run(topics, tmp_path / name, method="glove", epochs=2, **options)
+    assert len({matrix(tmp_path / name).tobytes() for name in shapes}) == 1
+    assert [training(tmp_path / name).rounds for name in "cd"] == [2, 2]
+
+
+@pytest.mark.parametrize("method", ["glove", "svd"])
+def test_a_model_larger_than_a_worker_gives_the_same_bits(run, tmp_path, method):
+    corpus = write_shards(
+        tmp_path / "corpus", [" ".join(f"w{(7 * i + j * j) % 8000}" for j in range(9)) for i in range(8000)]
+    )
+    options = {"method": method, "dim": 48, "epochs": 1, "svd_tolerance": 0.3}
+    run(corpus, tmp_path / "whole", **options)
+    run(corpus, tmp_path / "parted", worker_memory=1, **options)
+    assert matrix(tmp_path / "whole").nbytes > 1 << 20
+    assert matrix(tmp_path / "parted").tobytes() == matrix(tmp_path / "whole").tobytes()
+    assert training(tmp_path / "parted").workers == (16 if method == "glove" else 1)
+
+
+@pytest.mark.parametrize("method", ["glove", "svd"])
+def test_sparks_shuffle_gives_the_same_bits(run, spark, tmp_path, topics, method):
+    options = {"method": method, "workers": 2, "epochs": 1, "svd_tolerance": 0.9}
+    run(topics, tmp_path / "here", **options)
+    run(topics, tmp_path / "spark", spark=spark, **options)
+    assert matrix(tmp_path / "spark").tobytes() == matrix(tmp_path / "here").tobytes()
+
+
+@pytest.mark.parametrize("method", ["sgns", "glove", "svd"])
+def test_a_small_job_takes_one_worker_of_a_large_cluster(run, store, topics, monkeypatch, method):
+    monkeypatch.setattr(InProcessEngine, "executors", 1000)
+    run(topics, method=method, epochs=1)
+    assert training(store).workers == 1
 
 
 def sparse_table(store, table, *columns):
