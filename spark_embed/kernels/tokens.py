@@ -268,15 +268,3 @@ def expand(pieces: np.ndarray, starts: np.ndarray, words: np.ndarray) -> tuple[n
             ids[size - 1] = -(-ids[size - 1] | -piece)
             in_document = in_document and not -piece & DOCUMENT
     return ids[:size], first_records[:documents]
-
-
-@kernel
-def hash_buckets(letters: np.ndarray, offsets: np.ndarray, buckets: int) -> np.ndarray:
-    """Deals words to buckets by FNV-1a. Stored segments depend on it."""
-    found = np.empty(len(offsets) - 1, np.uint8)
-    for word in range(len(found)):
-        state = np.uint64(0xCBF29CE484222325)
-        for at in range(offsets[word], offsets[word + 1]):
-            state = (state ^ np.uint64(letters[at])) * np.uint64(0x100000001B3)
-        found[word] = ((state * _MIXER) >> np.uint64(32)) % np.uint64(buckets)
-    return found

@@ -102,7 +102,7 @@ def _sink_files(log: str) -> set[str]:
             raise ValueError("a batch is missing")
         contents = files.fetch_each(lambda url: bytes(files.read(url)), wanted, log)
         entries = [msgspec.json.decode(line, type=_SinkEntry) for each in contents for line in _versioned(each)]
-    except ValueError as error:
+    except (msgspec.DecodeError, ValueError) as error:
         raise SparkEmbedError(f"{log} does not tell which files are committed ({error}); {_REMEDY}") from error
     return {unquote(entry.path.rpartition("/")[2]) for entry in entries if entry.action == "add"}
 
@@ -121,7 +121,7 @@ def _transaction_rule(folder: str, signs: set[str]) -> Callable[[str], bool]:
         commits = list(
             files.fetch_each(lambda url: msgspec.json.decode(files.read(url), type=_Commit), markers, folder)
         )
-    except ValueError as error:
+    except (msgspec.DecodeError, ValueError) as error:
         raise SparkEmbedError(f"a _committed_ file in {folder} is damaged ({error}); {_REMEDY}") from error
     added = {name for commit in commits for name in commit.added}
     removed = {name for commit in commits for name in commit.removed}

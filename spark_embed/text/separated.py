@@ -106,10 +106,15 @@ def small_table(text: str, separators: str, fit: Callable[[list[Row]], int] = ev
         spaced = (" ".join(line.split()) if separator == " " else line for line in lines)
         dialect = Dialect(separator, (DOUBLED, ESCAPED, BARE), len(text) + 1, is_padded=True)
         for row in dialect.rows(f"{line}\n" for line in spaced):
-            cells = [re.sub(r'^"(.*)"$', r"\1", cell.strip()).strip() for cell in row.cells]
+            cells = [_unquoted(cell) if '"' in cell else cell.strip() for cell in row.cells]
             while cells and not cells[-1]:
                 cells.pop()
-            if any(cell.strip(',;|"') for cell in cells):
-                yield row._replace(cells=cells)
+            if "".join(cells).strip(',;|"'):
+                yield Row(row.line, row.last_line, cells, row.size)
 
     return list(rows(max(separators, key=lambda separator: fit(list(itertools.islice(rows(separator), _SAMPLE_ROWS))))))
+
+
+def _unquoted(cell: str) -> str:
+    """The csv module leaves the quotes on a cell that has a space after them."""
+    return re.sub(r'^"(.*)"$', r"\1", cell.strip()).strip()

@@ -15,6 +15,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pyarrow import orc
+from pyspark.sql.functions import array, explode, lit
 
 from spark_embed.base.errors import SparkEmbedError
 from spark_embed.base.settings import Settings
@@ -48,7 +49,7 @@ def as_spark_writes(text):
 
 @pytest.mark.parametrize("options", [{}, {"sep": "\t"}, {"escape": '"'}])
 def test_csv_from_sparks_own_writer(spark, tmp_path, texts_of, options):
-    rows = spark.sql("SELECT 1 AS id, explode(:texts) AS text, 'z' AS last", {"texts": AWKWARD})
+    rows = spark.range(1).select("id", explode(array(*map(lit, AWKWARD))).alias("text"), lit("z").alias("last"))
     rows.coalesce(1).write.csv(str(tmp_path / "out"), header=True, **options)
     [part] = (tmp_path / "out").glob("part-*")
     assert texts_of(part) == AWKWARD
@@ -247,7 +248,14 @@ def test_our_own_exports_are_passed_over(tmp_path, texts_of, format, precision):
 
 
 @pytest.mark.parametrize(
-    "text", ["u1 1001 1002\nu2 1003 1001\n", "2 2\n1 5 7\n2 7 9\n", "tea 1.5 2.5\nand some words\n", "2 1\nab cdef\n"]
+    "text",
+    [
+        "u1 1001 1002\nu2 1003 1001\n",
+        "p1 250.0 401.9\np2 272.4 530.8\n",
+        "2 2\n1 5 7\n2 7 9\n",
+        "tea 1.5 2.5\nand some words\n",
+        "2 1\nab cdef\n",
+    ],
 )
 def test_numbers_in_text_are_no_export(texts_of, text):
     assert texts_of("a.txt", text) == text.splitlines()

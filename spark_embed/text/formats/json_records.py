@@ -9,6 +9,8 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any
 
+import msgspec
+
 from spark_embed.text.formats.batches import Row, records_of_rows
 from spark_embed.text.formats.json_fields import Fields, RecordError, choose_fields
 from spark_embed.text.formats.source import Problems, Source
@@ -58,7 +60,7 @@ def read_lines(source: Source) -> Iterator[Records]:
         for place, line in enumerate(lines, first):
             try:
                 record = decode(line)
-            except (ValueError, RecursionError):
+            except (msgspec.DecodeError, ValueError, RecursionError):
                 rows += _unusual(place, line, fields, problems)
                 continue
             text, own = (record, None) if isinstance(record, str | list) else (record.text, record.id)

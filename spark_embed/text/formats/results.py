@@ -38,7 +38,8 @@ def _are_text_rows(content: bytes, at: int, dim: int) -> bool:
     sizes = [[value.removeprefix(b"-") for value in row] for row in rows]
     if all(size.isdigit() and len(size) <= 3 for row in sizes for size in row):
         return {max(map(int, row)) for row in sizes} - {0} == {127}  # how int8 is scaled
-    return 2 * sum(size.count(b".") == 1 for row in sizes for size in row) > len(rows) * dim
+    is_signed = sizes != rows  # unlike codes such as 401.9
+    return is_signed and 2 * sum(size.count(b".") == 1 for row in sizes for size in row) > len(rows) * dim
 
 
 def _are_binary_rows(content: bytes, at: int, dim: int) -> bool:
