@@ -26,9 +26,7 @@ _HOUSEKEEPING = re.compile(
     rf"\..*|{_SCRATCH.pattern}|{_MARKER.pattern}|__MACOSX|Thumbs\.db|desktop\.ini|.*(\.crc|\._COPYING_|_\$folder\$)",
     re.DOTALL,
 )
-_MEDIA = re.compile(
-    r"\.(png|jpe?g|gif|ico|webp|tiff?|mp[34]|wav|pdf|docx?|xlsx?|pptx?|woff2?|ttf|pyc)(\.gz)?(?=(#\d+)?$)", re.I
-)
+_MEDIA = re.compile(r"\.(png|jpe?g|gif|ico|webp|tiff?|mp[34]|wav|pdf|docx?|xlsx?|pptx?|woff2?|ttf|pyc)(\.gz)?$", re.I)
 _STAMP_KEYS = ("ETag", "etag", "mtime", "updated", "Last-Modified", "created")
 _WILDCARD = re.compile(r"[*?\[]")
 
@@ -77,7 +75,7 @@ def _links_to(path: str) -> int:
 def _refuse_media(urls: Sequence[str]) -> None:
     """A reader would refuse these too, but only one in each run."""
     if found := [match for match in map(_MEDIA.search, urls) if match]:
-        patterns = sorted({f"--exclude {shlex.quote('*' + match.string[match.start() :])}" for match in found})
+        patterns = sorted({f"--exclude {shlex.quote('*' + match[0])}" for match in found})
         raise SparkEmbedError(
             f"{found[0].string} is a binary file, not text, and the input has {len(found):,} such; "
             f"leave them out with {' '.join(patterns)}"

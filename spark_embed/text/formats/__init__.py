@@ -30,7 +30,7 @@ FORMATS = {
 }
 _PASSED_OVER = Format(lambda source: iter(()))
 
-_EXTENSION = re.compile(r"\.(\w+?)(\.(gz|gzip|bz2|xz|zst|zstd))?(#\d+)?$")
+_EXTENSION = re.compile(r"\.(\w+?)(\.(gz|gzip|bz2|xz|zst|zstd))?$")
 
 
 def format_named(name: str) -> Format:
