@@ -50,12 +50,17 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
         None
     )
     session_gap: Annotated[str | None, about("start a new sequence after a longer pause than this, such as 30m")] = None
+    attributes: Annotated[str | None, about("table of the items' categories, brands or descriptions, or none")] = None
 
     # Words
     tokenizer: Annotated[str, about("words, whitespace, or your own as module:function")] = "words"
     keep_case: Annotated[bool, about("do not lower-case")] = False
     stop_words: Annotated[Words, about("words to drop, or @FILE for a file of them")] = ()
     phrases: Annotated[bool, about("learn collocations such as new_york")] = False
+    phrase_style: Annotated[
+        Literal["long", "pairs"], about("up to four words, with words such as `of` inside only; or any two words")
+    ] = "long"
+    terms: Annotated[Words, about("phrases of your own, always joined, or @FILE with one on each line")] = ()
     phrase_threshold: Annotated[Fraction, about("normalised PMI from which two words are a phrase")] = 0.5
     min_count: Annotated[Count, about("drop words rarer than this")] = 5
     max_vocab: Annotated[Count | None, about("keep at most this many words")] = None
@@ -88,6 +93,10 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
         Literal["w", "w+c"] | None, about("publish word rows, or word plus context rows (default: the method's)")
     ] = None
     merge: Annotated[Literal["curvature", "mean"], about("how the workers' changes are combined")] = "curvature"
+    direction: Annotated[
+        Literal["both", "forward"] | None,
+        about("word2vec: predict both sides, or only what follows (default: both; for events, by the data)"),
+    ] = None
     noise_exponent: Annotated[
         Annotated[float, Meta(ge=-1, le=2)] | None,
         about("noise words are drawn by count to this power (default: 0.75)"),
@@ -122,6 +131,10 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     keep_versions: Annotated[Count, about("keep at least this many versions")] = 3
     keep_days: Annotated[NonNegative, about("keep versions that were current within this many days")] = 7.0
     catalog: Annotated[str | None, about("database in Spark's catalog that gets views of the current version")] = None
+
+    @property
+    def has_phrases(self) -> bool:
+        return self.phrases or bool(self.terms)
 
     def __post_init__(self) -> None:
         if self.min_ngram and self.max_ngram and self.min_ngram > self.max_ngram:

@@ -82,13 +82,14 @@ class Engine(ABC):
         items: Iterable[Item],
         combine: Callable[[list[Block]], Block],
         size: float = np.inf,
-    ) -> Block:
-        """The items' blocks, combined in tasks as a tree. Only the last block comes to the driver."""
+        finish: Callable[[Block], Any] = lambda block: block,
+    ) -> Any:
+        """The items' blocks, combined in tasks as a tree. Only what `finish` makes of the last comes to the driver."""
         numbered = list(enumerate(items))
         hops, keys = [], len(numbered)
         while (keys := -(-keys // FAN_IN)) > 1:
             hops.append(Hop(keys, lambda key, blocks: [(key // FAN_IN, combine(blocks))]))
-        last = Hop(1, lambda _, blocks: combine(blocks))
+        last = Hop(1, lambda _, blocks: finish(combine(blocks)))
         return self.exchange(numbered, lambda each: [(each[0] // FAN_IN, function(each[1]))], *hops, last, size=size)[0]
 
     def _tasks(self, items: int) -> int:

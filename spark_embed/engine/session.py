@@ -1,15 +1,19 @@
 """Starts Spark for the command. Under spark-submit the cluster's settings are left alone."""
 
+import contextlib
+import logging
 import os
 import re
 import socket
 import sys
 import tempfile
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 from urllib.parse import urlsplit
+
+import psutil
 
 from spark_embed.base.errors import SparkEmbedError
 from spark_embed.base.s3.spark_defaults import spark_defaults
@@ -61,7 +65,7 @@ def start_context(master: str | None = None, verbose: bool = False, java_options
     if not verbose:
         _hide_python_warnings()
     # The JVM prints some lines whatever its log level. They are kept, in case they say why it did not start.
-    with tempfile.TemporaryFile() as output:
+    with tempfile.TemporaryFile() as output, _ending_children_if_interrupted():
         try:
             if is_submitted():
                 SparkContext._ensure_initialized()
@@ -82,6 +86,19 @@ def start_context(master: str | None = None, verbose: bool = False, java_options
             raise SparkEmbedError(
                 f"Spark did not start: {_cause(error, output)}; check --master and Java 17+, or add --verbose"
             ) from error
+
+
+@contextlib.contextmanager
+def _ending_children_if_interrupted() -> Iterator[None]:
+    """A JVM that is still starting ignores Ctrl-C, and would not notice that this process has ended."""
+    earlier = set(psutil.Process().children(recursive=True))
+    try:
+        yield
+    except KeyboardInterrupt:
+        for child in set(psutil.Process().children(recursive=True)) - earlier:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                child.kill()
+        raise
 
 
 def local_session(master: str | None = None, verbose: bool = False) -> "SparkSession":
@@ -140,4 +157,6 @@ def _cause(error: Exception, output: IO[bytes]) -> str:
 
 
 def _hide_python_warnings() -> None:
+    # Py4J logs a traceback on Ctrl-C.
+    logging.getLogger().addFilter(lambda record: "KeyboardInterrupt while sending" not in str(record.msg))
     warnings.filterwarnings("ignore", r"PySpark does not yet fully support pandas", FutureWarning)

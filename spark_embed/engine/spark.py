@@ -2,6 +2,8 @@
 
 import os
 import pickle
+import signal
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
@@ -47,7 +49,10 @@ class SparkEngine(Engine):
         if self._given or (self._master or "").startswith("sc://"):
             return None if "connect" in type(self.session).__module__ else self.session.sparkContext
         began, is_ours = time.perf_counter(), not has_context()
-        context = start_context(self._master, self._verbose)
+        on_interrupt, context = signal.getsignal(signal.SIGINT), start_context(self._master, self._verbose)
+        # PySpark's handler calls the JVM in the middle of another call, which fails with a traceback.
+        if is_ours and callable(on_interrupt) and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGINT, on_interrupt)
         self.start_seconds, self._started = time.perf_counter() - began, is_ours
         return context
 

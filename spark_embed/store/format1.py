@@ -28,6 +28,8 @@ def migrated(content: memoryview, kind: type[Document]) -> Document:
         # Unfinished work does not say which settings it was made with, so it is done again.
         return msgspec.convert(msgspec.json.decode(content, type=dict) | {"format": FORMAT, "unpublished": {}}, kind)
     old = msgspec.json.decode(content, type=_Version)
+    if old.settings.get("phrases"):
+        old.settings["phrase_style"] = "pairs"
     artifacts = {name: _artifact(name, artifact, old.settings) for name, artifact in old.artifacts.items()}
     return msgspec.convert({"settings": old.settings, "wanted": old.wanted, "artifacts": artifacts}, kind)
 

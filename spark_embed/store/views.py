@@ -8,20 +8,26 @@ from spark_embed.store.store import Snapshot
 VIEWS_FILE = "views.sql"
 
 
-def view_queries(snapshot: Snapshot, source: Callable[[str], str]) -> dict[str, str]:
-    """The query of each view by name. `source` turns a folder into what follows FROM in the reader's dialect."""
+def view_queries(snapshot: Snapshot, source: Callable[[str], str], sized: bool = False) -> dict[str, str]:
+    """The query of each view by name. `source` turns a folder into what follows FROM in the reader's dialect.
+
+    With `sized`, a vector's type has its length, which DuckDB's array functions need.
+    """
 
     def joined(table: str, columns: str, *joins: tuple[str, str, str]) -> str:
         clauses = "".join(f" JOIN {source(snapshot.path(other))} {alias} ON {on}" for other, alias, on in joins)
         return f"SELECT {columns} FROM {source(snapshot.path(table))} t{clauses}"
 
     word = ("vocabulary", "w", "w.id = t.word_id")
+    dims = {f"vectors/{name}": model.dim for name, model in snapshot.models.items()}
     queries = {}
     for table in snapshot.tables:
         if table.partition("/")[0] in ("cooccurrence", "ppmi"):
             query = joined(table, "t.*, w.word, c.word AS context", word, ("vocabulary", "c", "c.id = t.context_id"))
         elif table == "tfidf":
             query = joined(table, "t.*, w.word", word)
+        elif sized and table in dims:
+            query = joined(table, f"t.* REPLACE (t.vector::FLOAT[{dims[table]}] AS vector)")
         else:
             query = joined(table, "t.*")
         queries[table.replace("/", "_")] = query
@@ -36,6 +42,7 @@ def write_views(snapshot: Snapshot) -> None:
         return f"read_parquet('{pattern}/*.parquet', hive_partitioning = false)"
 
     statements = [
-        f'CREATE OR REPLACE VIEW "{name}" AS {sql};\n' for name, sql in view_queries(snapshot, source).items()
+        f'CREATE OR REPLACE VIEW "{name}" AS {sql};\n'
+        for name, sql in view_queries(snapshot, source, sized=True).items()
     ]
     files.write(f"{snapshot.root}/{VIEWS_FILE}", "".join(statements).encode())

@@ -1,3 +1,4 @@
+import contextlib
 import json
 import os
 import pty
@@ -8,6 +9,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -107,6 +109,36 @@ def test_other_failures_get_one_line(store, topics, tmp_path):
         assert done.returncode == 1
         assert message in line
     assert os.listdir(empty) == ["part-00.txt"]
+
+
+@pytest.mark.parametrize("moment", ["java", "round"])
+def test_ctrl_c_is_one_line_and_leaves_no_process(store, topics, moment):
+    line = command_line("run", topics, "--out", store, *SMALL, "--epochs", 1000, "--round-tokens", 200_000)
+    listening = partial(signal.signal, signal.SIGINT, signal.default_int_handler)  # a shell's background job does not
+    with subprocess.Popen(
+        line, stderr=subprocess.PIPE, text=True, start_new_session=True, preexec_fn=listening
+    ) as process:
+        if moment == "round":
+            next(said for said in process.stderr if "round 1," in said)
+        while not any(map(is_java, children := psutil.Process(process.pid).children(recursive=True))):
+            time.sleep(0.01)
+        os.killpg(process.pid, signal.SIGINT)
+        said = [line for line in process.stderr if not line[0].isdigit()]  # progress begins with the time
+    assert (process.returncode, said) == (130, ["spark-embed: interrupted; the same command carries on from here\n"])
+    deadline = time.monotonic() + 20
+    while left := [child for child in children if is_alive(child)]:
+        assert time.monotonic() < deadline, left
+        time.sleep(0.05)
+
+
+def is_java(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return process.name() == "java"
+
+
+def is_alive(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
 
 
 def start_refresh(topics, store, *options):
