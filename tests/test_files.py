@@ -11,6 +11,7 @@ import spark_embed
 from spark_embed import SparkEmbedError, Store
 from spark_embed.base import files
 from spark_embed.base.redaction import without_secrets
+from spark_embed.cli.main import main
 from spark_embed.embedding.folders import embed_files
 
 
@@ -98,6 +99,7 @@ def test_a_signed_url_is_read_but_neither_stored_nor_shown(spark, signed, tmp_pa
     record = spark_embed.run(inputs, store, spark=spark, tables="tfidf", dim=4, epochs=1, sample=0)
     assert set(Store(store).read("vocabulary")["word"].to_pylist()) == {"tea", "coffee", "and", "milk"}
     embed_files(inputs, store, embedded, spark=spark)
+    assert main(["count", f"{signed}3", "--out", str(tmp_path / "other")]) == 1
     assert "SECRET" not in repr((record, capfd.readouterr()))
 
     written = [path for path in tmp_path.rglob("*") if path.is_file()]

@@ -11,6 +11,7 @@ import threading
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache, partial
+from importlib.util import find_spec
 from typing import IO
 
 import fsspec
@@ -29,7 +30,7 @@ REQUESTS_AT_ONCE = 16
 
 AZURE = ("abfs://", "abfss://", "az://")
 GCS = ("gs://", "gcs://")
-_EXTRAS = {"s3": "s3", "s3a": "s3", "abfs": "azure", "abfss": "azure", "az": "azure", "gs": "gcs", "gcs": "gcs"}
+_EXTRAS = {"s3": "s3", "s3a": "s3", "hdfs": "hdfs", "gs": "gcs", "gcs": "gcs", "abfs": "azure", "abfss": "azure"}
 
 # What stays in memory and is never stored: under "s3" its endpoint and keys, under "urls" those that hold secrets.
 client_settings: dict[str, dict[str, str]] = {}
@@ -48,10 +49,14 @@ def locate(url: str) -> tuple[fsspec.AbstractFileSystem, str]:
             if "s3" not in client_settings:
                 client_settings["s3"] = hadoop_options.ambient_settings()
             return client.client(client_settings["s3"], rest.partition("/")[0]), rest.rstrip("/")
+        if _is_native_hdfs(url):
+            from spark_embed.base import hdfs
+
+            return hdfs.locate(url)
         # A cached listing would hide another run's manifest.
         return fsspec.url_to_fs(restored(url, client_settings.get("urls", {})), use_listings_cache=False)
     except (ImportError, OSError, TypeError, ValueError) as error:
-        is_lacking = isinstance(error, ImportError) and protocol in _EXTRAS
+        is_lacking = isinstance(error, ImportError | OSError) and protocol in _EXTRAS
         remedy = f"install spark-embed[{_EXTRAS[protocol]}]" if is_lacking else "see docs/storage.md"
         raise SparkEmbedError(without_secrets(f"cannot open {protocol}:// locations: {error}; {remedy}")) from error
 
@@ -97,6 +102,11 @@ def is_local(url: str) -> bool:
 
 def is_s3(url: str) -> bool:
     return url.startswith(("s3://", "s3a://"))
+
+
+def _is_native_hdfs(url: str) -> bool:
+    """Otherwise fsspec reaches HDFS through libhdfs, whose rename replaces whatever is in its way."""
+    return url.startswith("hdfs://") and find_spec("hdfs_native") is not None
 
 
 def _is_object_store(url: str) -> bool:
@@ -197,6 +207,16 @@ def _keys_of(parent: str, urls: list[str]) -> list[str]:
         with contextlib.suppress(FileNotFoundError):
             plain = paths & {entry["name"] for entry in fs.ls(folder, detail=True) if entry["type"] == "file"}
     return [*plain, *(key for found in in_threads(fs.find, paths - plain, REQUESTS_AT_ONCE) for key in found)]
+
+
+def move(source: str, target: str) -> None:
+    """Moves a file or a folder within its file system. Object stores copy each file, so there it is not atomic."""
+    (fs, old), new = locate(source), locate(target)[1]
+    if not _is_object_store(source):
+        (os.rename if is_local(source) else partial(fs.mv, recursive=True))(old, new)
+        return
+    in_threads(lambda key: fs.cp_file(key, new + key.removeprefix(old)), fs.find(old), REQUESTS_AT_ONCE)
+    remove(source)
 
 
 def reading(url: str, *, read_ahead: bool = True) -> IO[bytes]:
@@ -322,8 +342,14 @@ def _create(url: str, content: bytes) -> None:
                 if error.errno in (errno.EPERM, errno.EIO, errno.ENOSYS, errno.ENOTSUP):
                     raise _NoStoreError("its file system has no hard links") from error
                 raise
-    elif hasattr(fs, "create_if_absent"):
+    elif is_s3(url):
         fs.create_if_absent(path, content)
+    elif _is_native_hdfs(url):
+        with _temporary_beside(url) as temporary:
+            fs.pipe_file(temporary, content)
+            fs.mv(temporary, path, overwrite=False)
+    elif url.startswith("hdfs://"):
+        raise _NoStoreError("spark-embed[hdfs] is not installed, and libhdfs cannot create a file only if it is absent")
     elif _is_object_store(url):
         fs.pipe_file(path, content, mode="create")
     elif url.startswith("memory://"):

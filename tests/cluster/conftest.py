@@ -1,7 +1,7 @@
 import contextlib
+import functools
 import json
 import os
-import shutil
 import sys
 import time
 from pathlib import Path
@@ -12,11 +12,10 @@ import pytest
 
 import spark_embed
 from spark_embed.base import files
-from tests.cluster.support import ROOT, Process, flags, free_ports, is_listening, text, wait_for
+from tests.cluster.servers import SERVERS, NotInstalledError
+from tests.cluster.support import QUICK_JVM, ROOT, Process, flags, free_ports, is_listening, text, wait_for
 
 SPARK_HOME = Path(pyspark.__file__).parent
-QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
-KEY, SECRET = "dummy-access-key", "dummy/secret-key"
 
 
 @pytest.fixture(scope="session")
@@ -29,8 +28,8 @@ def corpus(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def no_outside_settings(monkeypatch, tmp_path):
-    """Keeps the developer's own AWS account and Spark settings out of the tests."""
-    for name in [name for name in os.environ if name.startswith(("AWS_", "HADOOP_CONF", "YARN_CONF"))]:
+    """Keeps the developer's own cloud accounts and Spark settings out of the tests."""
+    for name in [name for name in os.environ if name.startswith(("AWS_", "AZURE_", "HADOOP_CONF", "YARN_CONF"))]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"):
@@ -131,48 +130,38 @@ def standalone(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def seaweed(tmp_path_factory):
-    """The port of an S3 server that knows one pair of keys."""
-    if not shutil.which("weed"):
-        pytest.skip("SeaweedFS's `weed` is not on PATH")
-    folder = tmp_path_factory.mktemp("seaweed")
-    identity = {"name": "tests", "credentials": [{"accessKey": KEY, "secretKey": SECRET}], "actions": ["Admin"]}
-    (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
-    names = [f"{part}.port{kind}" for part in ("s3", "master", "volume", "filer") for kind in ("", ".grpc")]
-    ports = dict(zip(names, free_ports(len(names)), strict=True))
-    options = ports | {
-        "dir": folder,
-        "ip": "127.0.0.1",
-        "ip.bind": "127.0.0.1",
-        "s3.ip.bind": "127.0.0.1",
-        "s3.port.iceberg": 0,
-        "s3.config": folder / "s3.json",
-        "master.telemetry": "false",
-        "master.volumeSizeLimitMB": 256,
-        "master.electionTimeout": "1s",
-        "master.raftHashicorp": "true",
-        "volume.max": 64,
-        "volume.minFreeSpace": 0,
-    }
-    line = ["weed", "server", "-s3", *(f"-{name}={value}" for name, value in options.items())]
-    with Process(line, folder / "weed.log") as server:
-        wait_for(lambda: is_listening(ports["s3.port"]), server)
-        yield ports["s3.port"]
-    for part in ("s3", "filer"):
-        Path(f"/tmp/seaweedfs-{part}-{ports[f'{part}.port']}.sock").unlink(missing_ok=True)
+def running_server(tmp_path_factory):
+    """Starts a server of servers.py when it is first asked for."""
+    with contextlib.ExitStack() as stack:
+        yield functools.cache(lambda name: stack.enter_context(SERVERS[name](tmp_path_factory.mktemp(name))))
 
 
 @pytest.fixture
-def s3(seaweed, no_outside_settings, monkeypatch, request):
-    """A folder of the test's own on the S3 server, which the environment leads to."""
-    monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{seaweed}")
-    monkeypatch.setenv("AWS_REGION", "us-east-1")
-    monkeypatch.setenv("AWS_ACCESS_KEY_ID", KEY)
-    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", SECRET)
-    fs = files.locate("s3://bucket")[0]
-    if not fs.exists("bucket"):
-        fs.call_s3("create_bucket", Bucket="bucket")
-    return f"s3://bucket/{request.node.originalname}-{time.monotonic_ns()}"
+def open_server(running_server, no_outside_settings, monkeypatch):
+    """Gives the URL of a server, and makes the environment lead there."""
+
+    def open_server(name):
+        try:
+            url, variables = running_server(name)
+        except NotInstalledError as absence:
+            pytest.skip(str(absence))
+        for variable, value in variables.items():
+            monkeypatch.setenv(variable, value)
+        return url
+
+    return open_server
+
+
+@pytest.fixture
+def s3(open_server, request):
+    """A folder of the test's own on the S3 server."""
+    return f"{open_server('s3')}/{request.node.originalname}-{time.monotonic_ns()}"
+
+
+@pytest.fixture
+def seaweed(s3):
+    """The S3 server's port."""
+    return int(os.environ["AWS_ENDPOINT_URL"].rpartition(":")[2])
 
 
 @pytest.fixture(scope="session")

@@ -6,18 +6,24 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 
-from spark_embed import Store
+from spark_embed import SparkEmbedError, Store
+from spark_embed.base import files
+from spark_embed.store.store import manifest_numbers
+from spark_embed.store.writer import Writer, create_store
 
 ROOT = Path(__file__).resolve().parents[2]
 BIN = Path(sys.executable).parent
 METHODS = ["sgns", "cbow", "fasttext", "glove", "svd"]
 SMALL = {"dim": 16, "epochs": 2, "sample": 0, "buckets": 2000}
 PATIENCE = 300
+QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
 
 
 def flags(**options):
@@ -40,6 +46,45 @@ def assert_finds_topics(store, method):
     unit = rows / np.linalg.norm(rows, axis=1, keepdims=True)
     nearest = (unit @ unit.T - 2 * np.eye(len(unit))).argmax(axis=1)
     assert np.mean([topics[a][0] == topics[b][0] for a, b in enumerate(nearest)]) > 0.9, method
+
+
+def race(attempt, racers):
+    """What each of several threads that start together returns, unless that is None."""
+    start = threading.Barrier(racers)
+
+    def run(number):
+        start.wait()
+        return attempt(number)
+
+    with ThreadPoolExecutor(racers) as pool:
+        return [won for won in pool.map(run, range(racers)) if won is not None]
+
+
+def creators_that_win(url, racers):
+    """The contents of the racers that were told that they had created the file."""
+
+    def create(number):
+        with contextlib.suppress(FileExistsError):
+            files.write(url, b"%d" % number, exclusive=True)
+            return b"%d" % number
+
+    return race(create, racers)
+
+
+def writers_that_win(root, racers):
+    """How many runs get the lease of a new store. The losers must have changed nothing."""
+
+    def enter(_):
+        with contextlib.suppress(SparkEmbedError):
+            return Writer(root).__enter__()
+
+    create_store(root)
+    winners = race(enter, racers)
+    for winner in winners:
+        winner.commit(last_number=7)
+        winner.__exit__()
+    assert manifest_numbers(root) == [1, 2, 3]
+    return len(winners)
 
 
 def free_ports(count):

@@ -1,11 +1,8 @@
 """Input and store on a real S3 server, SeaweedFS."""
 
-import contextlib
 import itertools
 import os
 import re
-import threading
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -14,8 +11,6 @@ import spark_embed
 from spark_embed import SparkEmbedError, Store
 from spark_embed.base import files
 from spark_embed.store.arrays import read_part, write_parts
-from spark_embed.store.store import manifest_numbers
-from spark_embed.store.writer import Writer, create_store
 from tests.cluster.proxy import Proxy
 from tests.cluster.support import (
     METHODS,
@@ -90,39 +85,6 @@ def test_resume_and_second_run_through_a_flaky_server(spark, s3, shards, proxy, 
     assert len(set(proxy.faults)) == 5
     assert "corpus" not in record.plan
     assert vectors(store).tobytes() == vectors(unbroken).tobytes()
-
-
-def race(attempt, racers=6):
-    start = threading.Barrier(racers)
-
-    def run(number):
-        start.wait()
-        return attempt(number)
-
-    with ThreadPoolExecutor(racers) as pool:
-        return [won for won in pool.map(run, range(racers)) if won is not None]
-
-
-def test_create_if_absent_has_one_winner(s3):
-    def create(url, number):
-        with contextlib.suppress(FileExistsError):
-            files.write(url, b"%d" % number, exclusive=True)
-            return b"%d" % number
-
-    for url in (f"{s3}/{number}" for number in range(10)):
-        assert race(lambda number, url=url: create(url, number)) == [bytes(files.read(url))]
-
-
-def test_one_of_several_runs_gets_the_lease(s3):
-    def enter(_):
-        with contextlib.suppress(SparkEmbedError):
-            return Writer(s3).__enter__()
-
-    create_store(s3)
-    (winner,) = race(enter)
-    winner.commit(last_number=7)
-    winner.__exit__()
-    assert manifest_numbers(s3) == [1, 2, 3]
 
 
 @pytest.mark.parametrize("fault", ["lose answer", "drop", 500, 409])
