@@ -82,7 +82,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
 
     # Training
     dim: Annotated[Annotated[int, Meta(ge=1, le=2048)], about("length of a vector")] = 100
-    epochs: Annotated[Count | None, about("passes over the corpus (default: 5, more on a small one; GloVe: 15)")] = None
+    epochs: Annotated[Count | None, about("passes over the corpus (default: 5, more on a small one; GloVe: 10)")] = None
     rate: Annotated[Positive | None, about("learning rate at the start (default: the method's)")] = None
     negatives: Annotated[
         Annotated[int, Meta(ge=1, le=1000)] | None, about("noise words per step (default: the method's)")
@@ -110,6 +110,9 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     x_max: Annotated[Positive, about("GloVe: count from which a cell has full weight")] = 10.0
     alpha: Annotated[NonNegative, about("GloVe: exponent of the cell weight")] = 0.75
     decay: Annotated[Fraction, about("GloVe: weight decay; 0 is the published objective")] = 0.015
+    empty_weight: Annotated[
+        Fraction | None, about("GloVe: weight of two words that never met (default: the method's; 0 with --decay 0)")
+    ] = None
     svd_matrix: Annotated[
         Literal["ppmi", "log", "raw", "tfidf"], about("SVD: the matrix to factorise; tfidf is LSA")
     ] = "ppmi"
