@@ -114,16 +114,30 @@ def _is_object_store(url: str) -> bool:
     return is_s3(url) or url.startswith(AZURE + GCS)
 
 
+@contextlib.contextmanager
+def _as_os_errors(url: str) -> Iterator[None]:
+    """The clients of Azure, Google and HTTP raise errors of their own, some of many lines."""
+    try:
+        yield
+    except Exception as error:
+        if not type(error).__module__.startswith(("azure.", "google.", "gcsfs.", "aiohttp.")):
+            raise
+        cause = str(error).partition("\n")[0].rstrip(".")
+        raise OSError(without_secrets(f"cannot use {url}: {cause}; see docs/storage.md")) from error
+
+
 def exists(url: str) -> bool:
     fs, path = locate(url)
-    return bool(fs.exists(path))
+    with _as_os_errors(url):
+        return bool(fs.exists(path))
 
 
 def names(folder: str) -> list[str]:
     """The sorted names in a folder; none if it is absent."""
     fs, path = locate(folder)
     try:
-        found = fs.ls(path, detail=False)
+        with _as_os_errors(folder):
+            found = fs.ls(path, detail=False)
     except FileNotFoundError:
         return []
     return sorted(entry.rstrip("/").rpartition("/")[2] for entry in found if entry.rstrip("/") != path)
@@ -224,7 +238,8 @@ def reading(url: str, *, read_ahead: bool = True) -> IO[bytes]:
     if is_local(url):
         return open(url, "rb")
     fs, path = locate(url)
-    return fs.open(path, "rb", block_size=READ_AHEAD_BYTES, cache_type="readahead" if read_ahead else "none")
+    with _as_os_errors(url):
+        return fs.open(path, "rb", block_size=READ_AHEAD_BYTES, cache_type="readahead" if read_ahead else "none")
 
 
 def read(url: str, start: int = 0, stop: int | None = None) -> memoryview:
@@ -284,7 +299,7 @@ def writing(url: str) -> Iterator[IO[bytes]]:
     """Opens a file that appears whole or not at all."""
     fs, path = locate(url)
     if _is_object_store(url):
-        with fs.open(path, "wb") as file:
+        with _as_os_errors(url), fs.open(path, "wb") as file:
             try:
                 yield file
             except BaseException:
@@ -351,7 +366,8 @@ def _create(url: str, content: bytes) -> None:
     elif url.startswith("hdfs://"):
         raise _NoStoreError("spark-embed[hdfs] is not installed, and libhdfs cannot create a file only if it is absent")
     elif _is_object_store(url):
-        fs.pipe_file(path, content, mode="create")
+        with _as_os_errors(url):
+            fs.pipe_file(path, content, mode="create")
     elif url.startswith("memory://"):
         with _memory_lock:
             fs.pipe_file(path, content, mode="create")

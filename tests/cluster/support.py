@@ -60,12 +60,12 @@ def race(attempt, racers):
         return [won for won in pool.map(run, range(racers)) if won is not None]
 
 
-def creators_that_win(url, racers):
-    """The contents of the racers that were told that they had created the file."""
+def creators_that_win(url, racers, empty=False):
+    """The numbers of the racers that were told that they had created the file. Each writes its own."""
 
     def create(number):
         with contextlib.suppress(FileExistsError):
-            files.write(url, b"%d" % number, exclusive=True)
+            files.write(url, b"" if empty else b"%d" % number, exclusive=True)
             return b"%d" % number
 
     return race(create, racers)

@@ -48,18 +48,18 @@ def has_keys(content):
     return any(os.environ[name].encode() in content for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"))
 
 
-def test_run_query_refresh_and_prune(spark, s3, shards, tmp_path):
+def test_run_query_refresh_and_prune(spark, engine, s3, shards, tmp_path):
     store = f"{s3}/store [1]".replace("s3:", "s3a:")
     files.write(f"{shards}/empty.txt", b"")
     spark_embed.run(shards, store, spark=spark, method=METHODS, **SMALL | {"epochs": 3})
     for method in METHODS:
         assert_finds_topics(store, method)
     assert re.search(r"\bbw\d+", command(tmp_path, "similar", store, "bw1", "--method", "fasttext").finish())
-    assert spark_embed.run(shards, store, spark=spark).outcome == "unchanged"
+    assert spark_embed.run(shards, store, spark=engine).outcome == "unchanged"
 
     files.write(f"{shards}/2.txt", text(2, 200).replace("aw1 ", "anew ").encode())
     first = Store(store).folder("vectors/sgns")
-    record = spark_embed.run(shards, store, spark=spark, drop=METHODS[1:])
+    record = spark_embed.run(shards, store, spark=engine, drop=METHODS[1:])
     assert (record.version, record.plan["corpus"]) == (2, "1 shard(s) added")
     assert Store(store).vectors("sgns").training.warm
     assert "anew" in Store(store).read("vocabulary")["word"].to_pylist()
@@ -71,17 +71,17 @@ def test_run_query_refresh_and_prune(spark, s3, shards, tmp_path):
     assert_finds_topics(store, "sgns")
 
 
-def test_resume_and_second_run_through_a_flaky_server(spark, s3, shards, proxy, rounds, unbroken, tmp_path):
+def test_resume_and_second_run_through_a_flaky_server(engine, s3, shards, proxy, rounds, unbroken, tmp_path):
     store = f"{s3}/store"
     with command(tmp_path, "run", shards, "--out", store, *flags(workers=2, **rounds)) as first:
         wait_for(lambda: "round 2," in first.output, first)
         with pytest.raises(SparkEmbedError, match="another run is writing"):
-            spark_embed.run(shards, store, spark=spark, workers=2, **rounds)
+            spark_embed.run(shards, store, spark=engine, workers=2, **rounds)
     assert not has_keys(first.output.encode())
 
     count, faults = itertools.count(), itertools.cycle([503, "drop", 500, "lose answer", "cut answer"])
     proxy.fault = lambda request: None if next(count) % 60 else next(faults)
-    record = spark_embed.run(shards, store, spark=spark, workers=2, **rounds)
+    record = spark_embed.run(shards, store, spark=engine, workers=2, **rounds)
     assert len(set(proxy.faults)) == 5
     assert "corpus" not in record.plan
     assert vectors(store).tobytes() == vectors(unbroken).tobytes()
@@ -110,15 +110,15 @@ def test_reads_are_retried(s3, proxy, fault):
     assert proxy.faults == [fault] * 3
 
 
-def test_a_server_that_ignores_the_condition_is_refused(spark, s3, corpus, proxy):
+def test_a_server_that_ignores_the_condition_is_refused(engine, s3, corpus, proxy):
     def overwrite(request):
         # The header is signed, so the server's indifference is played by deleting what is in the way.
-        if request.command == "PUT" and (request.path.endswith("from-driver") or ".writing-" in request.path):
+        if request.command == "PUT" and files.TEMPORARY_PREFIX in request.path:
             files.remove(f"s3:/{request.path}")
 
     proxy.fault = overwrite
     with pytest.raises(SparkEmbedError, match="ignores If-None-Match"):
-        spark_embed.count(corpus, s3, spark=spark)
+        spark_embed.count(corpus, s3, spark=engine)
 
 
 def test_many_files_are_removed_in_a_few_requests(s3, proxy):

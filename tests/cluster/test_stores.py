@@ -1,6 +1,7 @@
 """Every kind of storage, on its real server."""
 
 import contextlib
+import os
 import sys
 import time
 
@@ -11,7 +12,7 @@ from spark_embed import SparkEmbedError, Store
 from spark_embed.base import files
 from spark_embed.embedding.folders import embed_files
 from spark_embed.store.tables import read_table
-from tests.cluster.support import SMALL, Process, assert_finds_topics, creators_that_win, text, writers_that_win
+from tests.cluster.support import SMALL, Process, assert_finds_topics, creators_that_win, race, text, writers_that_win
 
 
 @pytest.fixture
@@ -26,8 +27,10 @@ def on(*servers):
 @on("disk", "s3", "azure", "hdfs")
 def test_create_if_absent_has_one_winner(folder):
     files.check_can_hold_store(folder)
-    for url in (f"{folder}/{number}" for number in range(10)):
-        assert creators_that_win(url, 6) == [bytes(files.read(url))]
+    assert creators_that_win(f"{folder}/0", 6) == [bytes(files.read(f"{folder}/0"))]
+    # Side by side, as SeaweedFS makes each rival wait a second. Empty, as it fails under many refused uploads.
+    winners = race(lambda number: len(creators_that_win(f"{folder}/{number + 1}", 6, empty=True)), 9)
+    assert winners == [1] * 9
     assert files.names(folder) == sorted(map(str, range(10)))
 
 
@@ -80,6 +83,16 @@ def test_a_process_that_has_used_the_client_can_start_spark(folder, tmp_path):
     imports = "import subprocess; from spark_embed.base import files"
     with Process([sys.executable, "-c", f"{imports}; {script}"], tmp_path / "log") as process:
         assert process.wait(60) == 0, process.output
+
+
+@on("azure")
+@pytest.mark.parametrize(("right", "wrong"), [("AccountKey=", "AccountKey=AAAA"), ("//container", "//absent")])
+def test_azures_refusal_is_one_line(folder, monkeypatch, engine, corpus, right, wrong):
+    variable = "AZURE_STORAGE_CONNECTION_STRING"
+    monkeypatch.setenv(variable, os.environ[variable].replace(right, wrong))
+    monkeypatch.setattr("adlfs.AzureBlobFileSystem.cachable", False)  # a client keeps its first keys
+    with pytest.raises((SparkEmbedError, OSError), match=r"\Acannot use abfs://.*docs/storage.md\Z"):
+        spark_embed.count(corpus, folder.replace(right, wrong), spark=engine)
 
 
 @on("fuse")
