@@ -38,7 +38,7 @@ def test_links_lead_somewhere_and_commands_parse(page):
 
 
 def test_the_commands_of_a_first_day(corpus):
-    for page in ("README.md", "docs/migrating.md", "docs/refresh.md"):
+    for page in ("README.md", "docs/migrating.md", "docs/models.md", "docs/refresh.md"):
         for arguments in commands(page):
             done = command(*arguments)
             assert done.returncode == 0, done.stderr
