@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from spark_embed.base.parallel import Item, Result, in_threads, streamed
 
@@ -165,11 +164,6 @@ def gathered(hop: Hop, is_last: bool, threads: int, keyed: Iterable[tuple[int, l
         return key, result if is_last else list(result)
 
     return streamed(gather, keyed, threads)
-
-
-def packed(block: Block | None) -> Block | None:
-    """A slice of an Arrow array would travel with all of that array."""
-    return block and {name: pa.concat_arrays([a]) if isinstance(a, pa.Array) else a for name, a in block.items()}
 
 
 def _read_only(block: Block) -> Block:

@@ -62,6 +62,10 @@ def test_command_over_connect(connect, corpus, rounds, unbroken, tmp_path):
     assert vectors(tmp_path / "store").tobytes() == vectors(unbroken).tobytes()
 
 
+def test_the_engines_contract_over_connect(connect, tmp_path):
+    Process([sys.executable, ROOT / "tests/engine/contract.py", connect], tmp_path / "contract.log").finish()
+
+
 def test_s3_over_connect(connect, s3, corpus, tmp_path):
     command(tmp_path, "count", corpus, "--out", s3, "--master", connect).finish()
     assert files.exists(Store(s3).path("vocabulary"))
@@ -75,6 +79,12 @@ def spark35():
     if not python:
         pytest.skip("SPARK_EMBED_SPARK35_PYTHON does not name a Python with PySpark 3.5")
     return Path(python)
+
+
+def test_the_engines_contract_on_spark_35_with_two_cores_to_a_task(spark35, tmp_path):
+    (tmp_path / "spark-defaults.conf").write_text("spark.task.cpus 2\n")
+    line = [spark35, ROOT / "tests/engine/contract.py", "local[2]"]
+    Process(line, tmp_path / "contract.log", SPARK_HOME=None, PYSPARK_PYTHON=spark35).finish()
 
 
 def test_main_job_on_spark_35(spark35, corpus, tmp_path):

@@ -1,4 +1,4 @@
-"""What every engine must do. `python -m tests.engine.contract MASTER` checks a Spark in a process of its own."""
+"""What every engine must do. `python contract.py MASTER` checks a Spark in a process of its own."""
 
 import sys
 import threading
@@ -39,13 +39,17 @@ def check(engine):
     assert twice == [[([key, len(expected[key])], []) for key in (first, first + 2)] for first in (0, 1)]
     assert engine.exchange([], emit, Hop(2, listed)) == [[], []]
 
+    large = np.arange(100_000)  # several slices of Spark's shuffle
+    (arrived,) = engine.exchange([1, 2], lambda by: [(0, {"all": large * by})], Hop(1, lambda _, blocks: blocks))
+    assert np.array_equal([block["all"] for block in arrived], [large, large * 2])
+
     def joined(blocks):
         assert len(blocks) <= 16
         return {"items": np.concatenate([block["items"] for block in blocks])}
 
     assert engine.reduce(lambda item: {"items": np.array([item])}, range(35), joined)["items"].tolist() == [*range(35)]
     with pytest.raises(SparkEmbedError) as failure:
-        engine.exchange(items, emit, Hop(2 + 2, fail))
+        engine.exchange(items, emit, Hop(4, fail))
     assert (type(failure.value), failure.value.url) == (DamageError, "/a store/file")
 
 
@@ -62,11 +66,8 @@ def check_uses_both_cores(engine):
 
 
 if __name__ == "__main__":
-    from pyspark import cloudpickle
-
     from spark_embed.engine.spark import SparkEngine
 
-    cloudpickle.register_pickle_by_value(sys.modules[__name__])
     check(spark_engine := SparkEngine(master=sys.argv[1]))
     if spark_engine.task_cores == 2 and spark_engine.context:
         check_uses_both_cores(spark_engine)

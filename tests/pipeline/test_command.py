@@ -176,7 +176,7 @@ def test_a_second_run_is_refused_and_a_frozen_one_cannot_publish(stale, run, sto
         finally:
             frozen.send_signal(signal.SIGCONT)
         assert frozen.wait() == 1
-    assert (Store(store).number, Store(store).settings.negatives) == (2, 5)
+    assert (Store(store).number, Store(store).settings.negatives) == (2, None)
     assert_whole(store)
 
 

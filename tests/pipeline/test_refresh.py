@@ -223,7 +223,9 @@ def test_versions_rollback_and_views(run, store, topics):
     assert np.array_equal(matrix(first), before)
     assert viewed() == 1
     cosine = "SELECT array_cosine_similarity(vector, vector), list_cosine_similarity(vector, vector) FROM vectors_sgns"
-    assert duckdb.connect().execute((store / "views.sql").read_text()).sql(cosine).fetchone() == pytest.approx((1, 1))
+    assert duckdb.connect().execute((store / "views.sql").read_text()).sql(cosine).fetchall()[0] == pytest.approx(
+        (1, 1)
+    )
     assert spark_embed.rollback(store).number == 1
     assert viewed() == 0
     with pytest.raises(SparkEmbedError, match="rolled back to version 1; run with --force"):
