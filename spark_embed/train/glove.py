@@ -35,6 +35,7 @@ from spark_embed.train.trainer import Checkpoint, Origin, Plan, Trainer, VectorR
 
 # Of a round. Each leg moves the whole model, so there are no more workers than this unless memory needs them.
 MOST_LEGS = 32
+CACHED_BYTES = 1 << 20  # of one group's rows
 CELLS_PER_LEG = 20_000_000  # with fewer for each worker, a leg is mostly Spark's overhead
 CELLS_PER_CHECKPOINT = 150_000_000  # per thread of a lone worker
 COPIES_IN_TRANSIT = 3  # of a worker's rows: the arrays, and their serialized forms on the way in and out
@@ -70,7 +71,7 @@ class Glove(Trainer[Passes]):
         settings, words, data = self.settings, self.vocabulary.size, self.job.scratch("data")
         if not self.cells:
             raise SparkEmbedError("no two words of the vocabulary co-occur; give running text, or lower --min-count")
-        groups = group_count(words, settings.dim, self.cells, MOST_LEGS)
+        groups = group_count(words, settings.dim, self.cells, MOST_LEGS, CACHED_BYTES)
         parts = [partial(_read_logs, url) for url in self.job.made.parts(self.source)]
         TiledMatrix(data, groups, groups).write(self.engine, parts, self.cells, settings.seed)
         workers = min(self._enough_workers(workers), groups)

@@ -37,6 +37,7 @@ from spark_embed.train.trainer import Checkpoint, Origin, Plan, Trainer, VectorR
 from spark_embed.vectors.weighting import Weighting
 
 USUAL_ROUNDS, MOST_ROUNDS = 6, 100
+CACHED_BYTES = 1 << 22  # of one group's rows; a tile's cells come by row, so a slower cache will do
 CELLS_PER_WORKER = 50_000_000  # a product of fewer is mostly Spark's overhead
 # Of the largest squared singular value. A shift of at least this keeps the basis whole where A lacks rank.
 ROUNDING = 1e-6
@@ -75,7 +76,9 @@ class Svd(Trainer[Iteration]):
         width = min(words, padded_width(settings.dim + max(16, settings.dim // 3)))
         rows, parts = self._parts()
         fewest = min(workers * self.threads(workers), words)
-        tiles = TiledMatrix(data, *(group_count(side, width, self.cells, fewest) for side in (rows, words)))
+        tiles = TiledMatrix(
+            data, *(group_count(side, width, self.cells, fewest, CACHED_BYTES) for side in (rows, words))
+        )
         squares = tiles.write(self.engine, parts, self.cells, None)
         if not squares:
             raise SparkEmbedError(

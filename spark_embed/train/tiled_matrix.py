@@ -15,15 +15,15 @@ from spark_embed.store.arrays import read_part, write_parts
 from spark_embed.store.cells import Cells
 
 MOST_GROUPS = 1024  # unless there are more rows than they can hold
-CACHED_BYTES, MOST_BYTES = 1 << 20, 1 << 24  # of one group's dense rows
+MOST_BYTES = 1 << 24  # of one group's dense rows
 CELLS_PER_TILE = 40_000  # with much fewer, handing tiles out costs more than the cache saves
 CELLS_PER_GROUP = 16_000_000  # what one thread gathers
 
 
-def group_count(rows: int, width: int, cells: int, fewest: int) -> int:
+def group_count(rows: int, width: int, cells: int, fewest: int, cached_bytes: int) -> int:
     """Into how many groups one side of a matrix is dealt, if each of its rows has a dense row of this width."""
     size = 4 * rows * padded_width(width)
-    fastest = min(size / CACHED_BYTES, math.sqrt(cells / CELLS_PER_TILE))
+    fastest = min(size / cached_bytes, math.sqrt(cells / CELLS_PER_TILE))
     wanted = min(max(fewest, fastest, size / MOST_BYTES, cells / CELLS_PER_GROUP), MOST_GROUPS)
     return power_of_two(max(wanted, rows / GROUP_ROWS))
 
