@@ -3,7 +3,7 @@
 Step d of a pass trains the tiles (g, g xor d) of all P word groups g. They can run at once, and the result is that of
 a serial run. With W workers, W a power of two, worker w owns P / W consecutive word groups, and for P / W consecutive
 steps its contexts stay within another such stretch: that is a leg. Every worker count thus gives the same bits.
-A round is one exchange with a hop for each leg, and only its last hop writes the model.
+A round is one exchange with a hop for each leg, and only its last hop writes the model. One leg needs no exchange.
 
 The model has word i's row at 2i and its context row at 2i + 1, so that blocks 2g and 2g + 1 are group g.
 """
@@ -38,10 +38,12 @@ MOST_LEGS = 32
 CACHED_BYTES = 1 << 20  # of one group's rows
 CELLS_PER_LEG = 20_000_000  # with fewer for each worker, a leg is mostly Spark's overhead
 CELLS_PER_CHECKPOINT = 150_000_000  # per thread of a lone worker
+SHUFFLED_BYTES = 16 << 30  # per executor and round: Spark keeps all hops of an exchange on local disks
 COPIES_IN_TRANSIT = 3  # of a worker's rows: the arrays, and their serialized forms on the way in and out
 REFRESH_FRACTION = 0.2  # of the passes, unless more than that fraction of the text is new
 
 Rows = tuple[np.ndarray, np.ndarray]  # a block's aligned vectors, and their extras
+_Saved = tuple[dict[int, str], np.ndarray]  # a worker's files by block, and its costs by step
 
 
 class Passes(Plan, frozen=True):
@@ -99,7 +101,8 @@ class Glove(Trainer[Passes]):
         if workers == 1:
             length = groups * max(1, (self.job.options.round_tokens or CELLS_PER_CHECKPOINT * threads) // self.cells)
         else:
-            length = groups // workers * min(workers, MOST_LEGS)
+            room = SHUFFLED_BYTES * self.engine.executors // (4 * model.rows * model.width)
+            length = groups // workers * max(1, min(workers, MOST_LEGS, room))
         steps = range(first, min(first + length, groups * plan.passes))
         tiles, rate = TiledMatrix(checkpoint.data, groups, groups), self.setting("rate")
         keeps_tiles = workers == 1 and self.cells <= CELLS_PER_GROUP
@@ -137,30 +140,44 @@ class _Round:
         """The model after these steps; and for each step, its summed cost and its number of cells."""
         length = self.groups // self.workers if self.workers > 1 else len(steps)
         *legs, last = (steps[start : start + length] for start in range(0, len(steps), length))
-        gathers = [*(partial(self._pass_on, leg) for leg in legs), partial(self._save, last)]
-        hops = [Hop(self.workers * self.spacing, gather) for gather in gathers]
-        send = partial(self._send_stored, steps.start)
-        results = engine.exchange(range(2 * self.groups), send, *hops, size=np.inf if legs else 0)[:: self.spacing]
+        if legs:
+            gathers: list[Any] = [*(partial(self._pass_on, leg) for leg in legs), partial(self._save, last)]
+            hops = [Hop(self.workers * self.spacing, gather) for gather in gathers]
+            send = partial(self._send_stored, steps.start)
+            results = engine.exchange(range(2 * self.groups), send, *hops)[:: self.spacing]
+        else:
+            results = engine.map_batches(partial(self._train_stored, last), range(self.workers))
         written = {number: url for blocks, _ in results for number, url in blocks.items()}
         model = Matrix(self.model.rows, self.model.width, tuple(written[number] for number in range(2 * self.groups)))
         return model, np.sum([costs for _, costs in results], axis=0)
 
-    def _addressed(self, step: int, number: int, rows: np.ndarray) -> tuple[int, Block]:
-        """A block of the model, for the worker that needs it in this step."""
+    def _holder(self, step: int, number: int) -> int:
+        """The worker that needs a block of the model in this step."""
         group, is_contexts = divmod(number, 2)
-        word_group = group ^ step % self.groups if is_contexts else group
-        return word_group * self.workers // self.groups * self.spacing, {"number": np.array([number]), "rows": rows}
+        return (group ^ step % self.groups if is_contexts else group) * self.workers // self.groups
+
+    def _stored(self, number: int) -> Block:
+        return {"number": np.array([number]), "rows": self.model.block(number)}
 
     def _send_stored(self, step: int, number: int) -> list[tuple[int, Block]]:
-        return [self._addressed(step, number, self.model.block(number))]
+        return [(self._holder(step, number) * self.spacing, self._stored(number))]
+
+    def _train_stored(self, steps: range, workers: list[int]) -> list[_Saved | None]:
+        def blocks(worker: int) -> list[Block]:
+            numbers = [number for number in range(2 * self.groups) if self._holder(steps.start, number) == worker]
+            return in_threads(self._stored, numbers, self.threads)
+
+        return [self._save(steps, worker, blocks(worker)) for worker in workers]
 
     def _pass_on(self, steps: range, key: int, blocks: list[Block]) -> Iterator[tuple[int, Block]]:
         if blocks:
             held, costs = self._train_leg(steps, blocks)
             yield key, {"costs": costs}
-            yield from (self._addressed(steps.stop, number, self._joined(held.pop(number))) for number in list(held))
+            for number in list(held):
+                block = {"number": np.array([number]), "rows": self._joined(held.pop(number))}
+                yield self._holder(steps.stop, number) * self.spacing, block
 
-    def _save(self, steps: range, _: int, blocks: list[Block]) -> tuple[dict[int, str], np.ndarray] | None:
+    def _save(self, steps: range, _: int, blocks: list[Block]) -> _Saved | None:
         if not blocks:
             return None
         held, costs = self._train_leg(steps, blocks)

@@ -10,9 +10,8 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 import msgspec
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from spark_embed.base.arrow import index_in, take
+from spark_embed.base.arrow import take
 from spark_embed.base.errors import SparkEmbedError
 from spark_embed.base.parallel import even_ranges, in_threads
 from spark_embed.base.settings import Settings
@@ -88,10 +87,7 @@ class Origin:
     def ids_of(self, words: pa.Array | Vocabulary) -> np.ndarray:
         """Each word's id in the origin, or -1. A pretrained `Paris` will do for `paris`, if there is no such word."""
         words, earlier = words.words() if isinstance(words, Vocabulary) else words, self.vectors()
-        ids = index_in(words, earlier.words)
-        if self.model or (ids >= 0).all():
-            return ids
-        return np.where(ids >= 0, ids, index_in(pc.utf8_lower(words), earlier.lower_words))
+        return earlier.ids(words) if self.model else earlier.closest_ids(words)
 
     def ids_at(self, vocabulary: Vocabulary, ids: np.ndarray) -> np.ndarray:
         """Likewise for some ids of a vocabulary, which is read a range at a time."""

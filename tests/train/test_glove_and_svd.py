@@ -7,6 +7,7 @@ from scipy.sparse.linalg import svds
 
 from spark_embed import Store
 from spark_embed.engine.in_process import InProcessEngine
+from spark_embed.train import glove
 from tests.corpora import matrix, rows, write_shards, zipf_lines
 
 
@@ -21,6 +22,16 @@ def test_glove_gives_the_same_bits_for_any_workers_and_threads(run, tmp_path, to
         run(topics, tmp_path / name, method="glove", epochs=2, **options)
     assert len({matrix(tmp_path / name).tobytes() for name in shapes}) == 1
     assert [training(tmp_path / name).rounds for name in "cd"] == [2, 2]
+
+
+@pytest.mark.parametrize("legs", [1, 3])
+def test_rounds_that_are_cut_short_to_spare_the_disks_give_the_same_bits(run, tmp_path, topics, monkeypatch, legs):
+    run(topics, tmp_path / "whole", method="glove", epochs=2)
+    model = training(tmp_path / "whole").matrix
+    monkeypatch.setattr(glove, "SHUFFLED_BYTES", legs * 4 * model.rows * model.width)
+    run(topics, tmp_path / "cut", method="glove", epochs=2, workers=4)
+    assert training(tmp_path / "cut").rounds == -(-8 // legs)
+    assert matrix(tmp_path / "cut").tobytes() == matrix(tmp_path / "whole").tobytes()
 
 
 @pytest.mark.parametrize("method", ["glove", "svd"])
