@@ -65,14 +65,14 @@ def part_writer(
 
     A part's name is fixed and it appears whole, so a task that runs twice leaves one copy.
     """
-    numeric = [field.name for field in schema if pa.types.is_primitive(field.type)]
+    sorted_key = schema.names[:1] * pa.types.is_primitive(schema.types[0])
     text = [field.name for field in schema if pa.types.is_string(field.type)]
     options = {
         # Compressing floats and scattered ids costs more time than it saves space.
-        "compression": {**dict.fromkeys(schema.names, "none"), **dict.fromkeys(text, "zstd")},
+        "compression": {**dict.fromkeys(schema.names, "none"), **dict.fromkeys(sorted_key + text, "zstd")},
+        # Every engine reads plain values, which is not so for Parquet's newer encodings.
         "use_dictionary": False,
         "write_statistics": [name for name in schema.names[:2] if name in text or name == schema.names[0]],
-        "column_encoding": dict.fromkeys(set(numeric) & {schema.names[0]}, "DELTA_BINARY_PACKED"),
         "write_page_checksum": True,
         "write_batch_size": 1 << 14,
     }

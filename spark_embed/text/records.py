@@ -13,6 +13,7 @@ class Shard(msgspec.Struct, frozen=True):
     url: str
     size: int
     stamp: str  # changes when the content may have: a local file's times, or the ETag
+    table: str | None = None  # the Delta or Iceberg table that it is a data file of
 
 
 @dataclass(frozen=True)
