@@ -24,7 +24,7 @@ from spark_embed.base.arrow import to_arrow, to_numpy
 from spark_embed.base.errors import SparkEmbedError
 from spark_embed.base.settings import RunOptions
 from spark_embed.embedding.embedder import EmbedderSpec
-from spark_embed.embedding.frames import document_vectors, open_store, read_table, with_vectors
+from spark_embed.embedding.frames import column_type, document_vectors, open_store, read_table, with_vectors
 from spark_embed.embedding.spare_copy import SpareCopy
 from spark_embed.engine.dataframes import quoted
 from spark_embed.engine.operations import Engine
@@ -64,7 +64,7 @@ class _Params(_Word2VecParams):
 
     def _input_column(self, dataset: DataFrame) -> str:
         name = self.getInputCol() if self.isDefined(self.inputCol) else None
-        if dict(dataset.dtypes).get(name or "") not in ("array<string>", "string"):
+        if name not in dataset.columns or column_type(dataset, str(name)) not in (pa.list_(pa.string()), pa.string()):
             raise SparkEmbedError(f"inputCol is {name!r}; set it to a column of tokens or text among {dataset.dtypes}")
         return str(name)
 
@@ -175,9 +175,9 @@ class Word2VecModel(Model, _Params, DefaultParamsReadable, DefaultParamsWritable
         return _ModelReader(cls)
 
 
-def _dense_vectors(spec: EmbedderSpec, texts: pa.Array, first_row: int) -> pa.StructArray:
+def _dense_vectors(spec: EmbedderSpec, texts: pa.Array, first_row: int, threads: int) -> pa.StructArray:
     """Vectors as Spark stores a VectorUDT. Later stages refuse null, so nothing to embed gives zeros, as in MLlib."""
-    vectors, count = document_vectors(spec, texts, first_row), len(texts)
+    vectors, count = document_vectors(spec, texts, first_row, threads), len(texts)
     values = np.zeros((count, spec.dim))
     values[to_numpy(vectors.is_valid().cast(pa.int8())) > 0] = to_numpy(vectors.flatten()).reshape(-1, spec.dim)
     offsets = to_arrow(np.arange(count + 1, dtype=np.int32) * np.int32(spec.dim))

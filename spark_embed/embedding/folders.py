@@ -7,13 +7,14 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 
 from spark_embed.base import files
 from spark_embed.base.arrow import strings, take
 from spark_embed.base.errors import SparkEmbedError
-from spark_embed.base.parallel import grouped
+from spark_embed.base.parallel import grouped, streamed
 from spark_embed.base.progress import Reporter
 from spark_embed.base.settings import Settings, overridden
 from spark_embed.embedding.embedder import EmbedderSpec, embedder_of
@@ -26,8 +27,9 @@ from spark_embed.store.store import Snapshot, Store
 from spark_embed.store.tables import part_writer, write_part
 from spark_embed.text.encoder import Encoder
 from spark_embed.text.listing import as_list, list_shards
+from spark_embed.text.pieces import split_shards
 from spark_embed.text.reading import read_records
-from spark_embed.text.records import Records, Shard
+from spark_embed.text.records import Piece, Records
 from spark_embed.text.segment import Segment
 from spark_embed.text.tokenizer import Tokenizer
 from spark_embed.vectors.word_vectors import StoreLike, snapshot_of
@@ -37,6 +39,8 @@ INPUT_OPTIONS = ("input_format", "encoding", "text_column", "id_column", "docume
 STAGING_PREFIX = ".embedding-"
 SEGMENT_BYTES = 4 << 20
 TASK_BYTES = 128 << 20
+
+Rows = tuple[pa.Array, np.ndarray, pa.Array]  # ids, places and vectors
 
 
 class Embedded(NamedTuple):
@@ -52,6 +56,7 @@ def embed_files(
     *,
     method: str | None = None,
     weighting: str = "mean",
+    normalise: bool = False,
     version: int | None = None,
     spark: Any = None,
     master: str | None = None,
@@ -71,7 +76,7 @@ def embed_files(
         snapshot = snapshot_of(store) if version is None else Store(root, version)
         # What the training corpus could do without says nothing about this input.
         settings = overridden(snapshot.settings, {"exclude": (), "skip_bad_records": False} | reading)
-        work = _Embedding(EmbedderSpec.of(snapshot, method, weighting), settings, _schema(settings), staging)
+        work = _Embedding(EmbedderSpec.of(snapshot, method, weighting, normalise), settings, _schema(settings), staging)
         _check_free(folder)
         has_table = any(isinstance(path, str) and path.startswith(TABLE_PREFIX) for path in paths)
         try:
@@ -90,7 +95,11 @@ def _embed_shards(engine: Engine, work: "_Embedding", paths: Sequence[str]) -> l
         raise SparkEmbedError("there is no shard to read; check the input and --exclude")
     check_access(engine, [shards[0].url], f"{work.folder}/probe", Reporter().say)
     limit = min(sum(shard.size for shard in shards) / (4 * engine.width), TASK_BYTES)
-    return engine.map(work.shards, enumerate(grouped(shards, lambda shard: shard.size, limit)))
+    groups = grouped(split_shards(shards, work.settings, engine.map), lambda piece: piece.size, limit)
+    # A task gives each of its groups a core. Where there are too few groups for that, each takes several.
+    threads = max(1, engine.threads_per_worker(1) // -(-len(groups) // engine.executors))
+    work = replace(work, threads=threads, task_threads=max(threads, engine.task_cores))
+    return engine.map(work.pieces, enumerate(groups))
 
 
 def _embed_table(engine: Engine, work: "_Embedding", sources: Sequence[str]) -> list[Embedded]:
@@ -98,8 +107,9 @@ def _embed_table(engine: Engine, work: "_Embedding", sources: Sequence[str]) -> 
         raise SparkEmbedError(f"embed takes a table as its only input; run it once for each of {', '.join(sources)}")
     frame = text_and_id(catalog_table(engine.session, sources[0]), work.settings, sources[0])
     check_access(engine, [], f"{work.folder}/probe", Reporter().say)
+    work = replace(work, threads=engine.task_cores, task_threads=engine.task_cores)
     # An empty table may have no partition, and its result must still have columns.
-    return engine.map_partitions(partial(work.partition, sources[0]), frame) or [work.shards((0, []))]
+    return engine.map_partitions(partial(work.partition, sources[0]), frame) or [work.pieces((0, []))]
 
 
 def _schema(settings: Settings) -> pa.Schema:
@@ -122,11 +132,10 @@ def _publish(staging: str, folder: str) -> None:
         files.write(f"{staging}/_SUCCESS", b"")
         os.rename(staging, os.path.realpath(folder))
         return
-    (fs, source), target = files.locate(staging), files.locate(folder)[1]
     names = files.names(staging)
     try:
         for name in names:
-            fs.mv(f"{source}/{name}", f"{target}/{name}", recursive=True)
+            files.move(f"{staging}/{name}", f"{folder}/{name}")
         files.write(f"{folder}/_SUCCESS", b"")
     except BaseException:
         for name in names:
@@ -140,10 +149,12 @@ class _Embedding:
     settings: Settings
     schema: pa.Schema
     folder: str
+    threads: int = 1  # for one part of the result
+    task_threads: int = 1  # for all the parts that a task writes at once
 
-    def shards(self, numbered: tuple[int, Sequence[Shard]]) -> Embedded:
-        number, shards = numbered
-        return self._write(number, ((shard.url, read_records(shard, self.settings)) for shard in shards))
+    def pieces(self, numbered: tuple[int, Sequence[Piece]]) -> Embedded:
+        number, pieces = numbered
+        return self._write(number, ((piece.url, read_records(piece, self.settings)) for piece in pieces))
 
     def partition(self, name: str, batches: Iterator[pa.RecordBatch]) -> Embedded:
         number, url = this_partition(name)
@@ -162,24 +173,33 @@ class _Embedding:
             write_part(f"{self.folder}/_skipped", number, schemas.SKIPPED, *zip(*skipped, strict=True))
         return Embedded(documents, nulls, len(skipped))
 
-    def _by_record(self, url: str, batches: Iterator[Records]) -> Iterator[tuple[pa.Array, np.ndarray, pa.Array]]:
-        for records in batches:
-            ids = pa.nulls(len(records.places), pa.large_string()) if records.ids is None else records.ids
-            for start in range(0, len(ids), self.spec.batch_rows):
-                rows = slice(start, start + self.spec.batch_rows)
-                some = replace(records, texts=records.texts[rows], places=records.places[rows])
-                yield ids[rows], some.places, embedder_of(self.spec).of_records(some, url)
+    def _by_record(self, url: str, batches: Iterator[Records]) -> Iterator[Rows]:
+        def rows(records: Records) -> Rows:
+            return records.ids, records.places, embedder_of(self.spec).of_records(records, url, self.task_threads)
 
-    def _by_document(self, url: str, batches: Iterator[Records]) -> Iterator[tuple[pa.Array, np.ndarray, pa.Array]]:
-        for segment in self._segments(url, batches):
-            yield segment.doc_names, segment.doc_places, embedder_of(self.spec).of_documents(segment)
+        return streamed(rows, _slices(batches, self.spec.batch_rows), self.threads)
+
+    def _by_document(self, url: str, batches: Iterator[Records]) -> Iterator[Rows]:
+        def rows(segment: Segment) -> Rows:
+            return segment.doc_names, segment.doc_places, embedder_of(self.spec).of_documents(segment)
+
+        return streamed(rows, self._segments(url, batches), self.threads)
 
     def _segments(self, url: str, batches: Iterator[Records]) -> Iterator[Segment]:
-        encoder = Encoder(Tokenizer(self.settings), SEGMENT_BYTES)
+        settings = msgspec.structs.replace(embedder_of(self.spec).settings, document=self.settings.document)
+        encoder = Encoder(Tokenizer(settings), SEGMENT_BYTES)
         for records in batches:
             yield from encoder.add(url, records)
         encoder.end_shard()
         yield from encoder.flush()
+
+
+def _slices(batches: Iterator[Records], size: int) -> Iterator[Records]:
+    for records in batches:
+        ids = pa.nulls(len(records.places), pa.large_string()) if records.ids is None else records.ids
+        for start in range(0, len(ids), size):
+            rows = slice(start, start + size)
+            yield replace(records, texts=records.texts[rows], places=records.places[rows], ids=ids[rows])
 
 
 def _noting_skipped(url: str, batches: Iterator[Records], skipped: list[tuple[str, int, str]]) -> Iterator[Records]:

@@ -1,6 +1,6 @@
 """DataFrames of vectors: for documents, for words, and a store's own tables."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -8,18 +8,19 @@ import pyarrow as pa
 
 from spark_embed.base import files
 from spark_embed.base.errors import SparkEmbedError
+from spark_embed.base.parallel import streamed
 from spark_embed.base.settings import Settings
 from spark_embed.embedding.embedder import EmbedderSpec, embedder_of
-from spark_embed.engine.dataframes import arrow_schema, quoted, spark_path, this_partition
+from spark_embed.engine.dataframes import arrow_schema, column_sql, first_values, quoted, spark_path, this_partition
 from spark_embed.engine.session import local_session
 from spark_embed.engine.spark import SparkEngine
-from spark_embed.engine.tasks import as_task
+from spark_embed.engine.tasks import as_streaming_task
 from spark_embed.store.store import Snapshot, Store
-from spark_embed.text.formats.columns import choose_columns, records_of_batch
+from spark_embed.text.formats.columns import choose_columns, leaves, records_of_batch
 from spark_embed.vectors.word_vectors import StoreLike
 
-# The vectors of a batch's texts, given the row of its partition at which the batch starts.
-Vectors = Callable[[pa.Array, int], pa.Array]
+# The vectors of a batch's texts, given the row of its partition at which the batch starts, and the task's threads.
+Vectors = Callable[[pa.Array, int, int], pa.Array]
 
 
 def embed(
@@ -28,6 +29,7 @@ def embed(
     *,
     method: str | None = None,
     weighting: str = "mean",
+    normalise: bool = False,
     text_column: str | None = None,
     id_column: str | None = None,
     output_column: str = "vector",
@@ -37,24 +39,30 @@ def embed(
     Without an id column, all columns are kept. The result stays on the version of the store that is current now.
     """
     _check_frame(frame)
-    spec = EmbedderSpec.of(open_store(frame.sparkSession, store), method, weighting)
+    spec = EmbedderSpec.of(open_store(frame.sparkSession, store), method, weighting, normalise)
     wanted = Settings(text_column=text_column, id_column=id_column)
     # Spark carries an id of any type, so a nested one need not be refused.
     schema = pa.schema(
         f.with_type(pa.int64()) if f.name == id_column != text_column else f for f in arrow_schema(frame)
     )
-    text, own_id = choose_columns(schema, wanted, "the DataFrame")
+    text, own_id = choose_columns(schema, wanted, "the DataFrame", partial(first_values, frame))
     kept = [own_id] if own_id else frame.columns
     return with_vectors(frame, kept, text, _field(output_column), partial(document_vectors, spec), spec.batch_rows)
 
 
 def embed_words(
-    frame: Any, store: StoreLike, *, method: str | None = None, word_column: str = "word", output_column: str = "vector"
+    frame: Any,
+    store: StoreLike,
+    *,
+    method: str | None = None,
+    normalise: bool = False,
+    word_column: str = "word",
+    output_column: str = "vector",
 ) -> Any:
     """`frame` with each word's vector. An unknown word gets one from its n-grams under fastText, and otherwise null."""
     _check_frame(frame)
-    spec = EmbedderSpec.of(open_store(frame.sparkSession, store), method)
-    if dict(frame.dtypes).get(word_column) != "string":
+    spec = EmbedderSpec.of(open_store(frame.sparkSession, store), method, normalise=normalise)
+    if column_type(frame, word_column) != pa.string():
         raise SparkEmbedError(
             f"the DataFrame has no string column {word_column!r}; give word_column one of {frame.columns}"
         )
@@ -78,41 +86,62 @@ def open_store(spark: Any, store: StoreLike) -> Snapshot:
     return store if isinstance(store, Snapshot) else Store(root)
 
 
-def with_vectors(frame: Any, kept: list[str], text: str, field: Any, vectors: Vectors, batch_rows: int) -> Any:
+def column_type(frame: Any, name: str) -> pa.DataType | None:
+    leaf = leaves(arrow_schema(frame)).get(name)
+    return leaf and leaf.kind
+
+
+def with_vectors(frame: Any, kept: Sequence[str], text: str, field: Any, vectors: Vectors, batch_rows: int) -> Any:
     """The `kept` columns of `frame`, and then `field`, made from the column `text`."""
     from pyspark.sql.types import StructType
 
     if field.name.lower() in map(str.lower, kept):
         raise SparkEmbedError(f"the DataFrame has a column {field.name!r} already; name another output column")
     sent = list(dict.fromkeys([*kept, text]))
-    chosen = frame.select(*map(quoted, sent))
-    extend = as_task(partial(_extended, len(kept), sent.index(text), field.name, vectors))
+    chosen = frame.select(*(_column(frame, name) for name in sent))
+    extend = partial(_extended, len(kept), sent.index(text), field.name, vectors, batch_rows)
     schema = StructType([*chosen.schema.fields[: len(kept)], field])
     # mapInArrow takes a dot in a column's name for a path.
-    return chosen.toDF(*map(str, range(len(sent)))).mapInArrow(partial(_map, extend, batch_rows), schema)
+    return chosen.toDF(*map(str, range(len(sent)))).mapInArrow(as_streaming_task(extend), schema)
 
 
-def document_vectors(spec: EmbedderSpec, texts: pa.Array, first_row: int) -> pa.Array:
+def _column(frame: Any, name: str) -> Any:
+    """A column, or a field within one, such as `doc.text`."""
+    return quoted(name) if name in frame.columns else frame[column_sql(frame, name)].alias(name)
+
+
+def document_vectors(spec: EmbedderSpec, texts: pa.Array, first_row: int, threads: int) -> pa.Array:
     where = f"partition {this_partition('dataframe')[0]} of the DataFrame"
     embedder, batch = embedder_of(spec), pa.RecordBatch.from_arrays([texts], ["text"])
-    return embedder.of_records(records_of_batch(batch, "text", None, first_row, where, embedder.settings), where)
+    records = records_of_batch(batch, "text", None, first_row, where, embedder.settings)
+    return embedder.of_records(records, where, threads)
 
 
-def _word_vectors(spec: EmbedderSpec, words: pa.Array, _: int) -> pa.Array:
+def _word_vectors(spec: EmbedderSpec, words: pa.Array, *_: int) -> pa.Array:
     return embedder_of(spec).of_words(words)
 
 
-def _map(extend: Callable[..., pa.RecordBatch], rows: int, batches: Iterator[pa.RecordBatch]) -> Iterator[Any]:
+def _extended(
+    kept: int, text: int, name: str, vectors: Vectors, rows: int, batches: Iterator[pa.RecordBatch]
+) -> Iterator[pa.RecordBatch]:
+    from pyspark import TaskContext
+
+    threads = TaskContext.get().cpus()  # type: ignore[union-attr]
+
+    def extend(placed: tuple[pa.RecordBatch, int]) -> pa.RecordBatch:
+        batch, first_row = placed
+        return batch.select(range(kept)).append_column(name, vectors(batch.column(text), first_row, threads))
+
+    return streamed(extend, _placed(batches, rows), threads)
+
+
+def _placed(batches: Iterator[pa.RecordBatch], rows: int) -> Iterator[tuple[pa.RecordBatch, int]]:
+    """Slices of at most that many rows, each with the number of its first."""
     first_row = 1
     for batch in batches:
         for start in range(0, len(batch), rows):
-            yield extend((batch.slice(start, rows), first_row + start))
+            yield batch.slice(start, rows), first_row + start
         first_row += len(batch)
-
-
-def _extended(kept: int, text: int, name: str, vectors: Vectors, placed: tuple[pa.RecordBatch, int]) -> pa.RecordBatch:
-    batch, first_row = placed
-    return batch.select(range(kept)).append_column(name, vectors(batch.column(text), first_row))
 
 
 def _field(name: str) -> Any:

@@ -11,12 +11,12 @@ _AHEAD = 12
 
 @kernel
 def pool_documents(
-    ids: np.ndarray, rows: np.ndarray, weights: np.ndarray, shares: np.ndarray, is_damped: bool, means: np.ndarray
+    ids: np.ndarray, rows: np.ndarray, weights: np.ndarray, divisors: np.ndarray, is_damped: bool, means: np.ndarray
 ) -> np.ndarray:
-    """Per document of a stream, the sum of its tokens' weights * rows over the sum of their shares.
+    """Per document of a stream, the sum of its tokens' weights * rows over the sum of their divisors.
 
     `rows` is from `aligned_rows`. With `is_damped`, a word that occurs n times counts log10(n + 1) times.
-    Returns which documents have a share; only those get a row of `means`, in order.
+    Returns which documents have a divisor above 0; only those get a row of `means`, in order.
     """
     base, span = np.int64(rows.ctypes.data), rows.strides[0]
     total, counts = np.zeros(rows.shape[1], np.float32), np.zeros(len(weights) * is_damped, np.int32)
@@ -35,7 +35,7 @@ def pool_documents(
             if word >= 0 and is_damped:
                 times, counts[word] = np.float32(np.log10(counts[word] + 1)), 0
             if word >= 0:
-                divisor += times * shares[word]
+                divisor += times * divisors[word]
                 add_row(np.int64(total.ctypes.data), base + word * span, times * weights[word], span)
         if divisor > 0:
             mean, scale = means[written], np.float32(divisor)

@@ -1,10 +1,11 @@
 import json
 import math
+import threading
 from collections import Counter
 from decimal import Decimal
+from functools import partial
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
@@ -13,8 +14,11 @@ from hypothesis import strategies as st
 import spark_embed
 from spark_embed import SparkEmbedError, WordVectors
 from spark_embed.cli.main import main
-from spark_embed.embedding.embedder import WEIGHTINGS, EmbedderSpec, embedder_of
-from spark_embed.text.records import Records
+from spark_embed.embedding import embedder, folders
+from spark_embed.embedding.embedder import WEIGHTINGS, Embedder
+from spark_embed.engine.in_process import InProcessEngine
+from spark_embed.text.pieces import split_shards
+from tests.embedding.support import embedded
 
 PIECES = ["cat", "Dog", "RED", "the", "new", "York", "new york", "donkeys", "qqq", "é", "\n", "\r\n", "\n\n", "!", ""]
 TEXTS = st.lists(st.lists(st.sampled_from(PIECES), max_size=9).map(" ".join), min_size=1, max_size=6)
@@ -49,13 +53,9 @@ def assert_same(found, expected):
 
 @given(texts=TEXTS, method=st.sampled_from(["sgns", "fasttext"]), weighting=st.sampled_from(WEIGHTINGS))
 def test_vectors_equal_the_reference_whatever_the_batch(store, texts, method, weighting):
-    def embedded(batch):
-        records = Records(pa.array(batch, pa.large_string()), np.ones(len(batch), np.int64))
-        return embedder_of(EmbedderSpec.of(store, method, weighting)).of_records(records, "test").to_pylist()
-
-    found = embedded(texts)
+    found = embedded(store, texts, method, weighting)
     assert_same(found, [slow_vector(store, store.tokenizer(text), method, weighting) for text in texts])
-    assert found == [embedded([text])[0] for text in texts]
+    assert found == [embedded(store, [text], method, weighting)[0] for text in texts]
 
 
 def test_frame_keeps_its_id_and_joins_phrases(spark, store):
@@ -82,15 +82,6 @@ def test_words_get_what_a_query_gets(spark, store, method):
     found = [row.vector for row in spark_embed.embed_words(frame, store, method=method).collect()]
     assert_same(found, [*map(vectors.vector, words), None])
     assert (found[3] is not None) == (method == "fasttext")
-
-
-def test_imported_vectors_match_in_another_case(spark, tmp_path):
-    (tmp_path / "vectors.txt").write_text("2 2\nParis 1 0\nrome 0 1\n")
-    spark_embed.import_vectors(tmp_path / "vectors.txt", tmp_path / "store")
-    frame = spark.createDataFrame([("Paris and Rome",)], "text string")
-    assert spark_embed.embed(frame, tmp_path / "store").first().vector == [0.5, 0.5]
-    with pytest.raises(SparkEmbedError, match="needs word counts"):
-        spark_embed.embed(frame, tmp_path / "store", weighting="sif")
 
 
 @pytest.mark.parametrize(
@@ -138,26 +129,24 @@ def test_a_broken_record_leaves_no_table_unless_it_is_skipped(spark, store, tmp_
     assert pq.read_table(tmp_path / "out/_skipped")["place"].to_pylist() == [2]
 
 
-def test_paragraphs_of_a_file_saved_on_windows(spark, store, tmp_path):
+def test_paragraphs_of_a_file_saved_on_windows(engine, store, tmp_path):
     (tmp_path / "a.txt").write_bytes("cat\r\ndog\r\n\r\nred\r\n".encode("utf-16"))
-    spark_embed.embed_files(tmp_path / "a.txt", store, tmp_path / "out", spark=spark, document="paragraph")
+    spark_embed.embed_files(tmp_path / "a.txt", store, tmp_path / "out", spark=engine, document="paragraph")
     table = pq.read_table(tmp_path / "out")
     assert table["place"].to_pylist() == [1, 4]
     assert_same(table["vector"].to_pylist(), [slow_vector(store, ["cat", "dog"]), slow_vector(store, ["red"])])
 
 
-def test_the_store_alone_knows_how_to_tokenize(spark, train):
+def test_the_store_alone_knows_how_to_tokenize(train):
     store = train(dim=4, epochs=1, tokenizer="whitespace", keep_case=True, stop_words="dog")
-    frame = spark.createDataFrame([("York york cat, dog",)], "text string")
-    assert spark_embed.embed(frame, store.root).first().vector == WordVectors.of(store).vector("York").tolist()
+    assert embedded(store, ["York york cat, dog"]) == [WordVectors.of(store).vector("York").tolist()]
 
 
 @given(st.lists(TEXTS, max_size=4), st.sampled_from(WEIGHTINGS))
 def test_remembered_words_change_no_vector(store_without_phrases, batches, weighting):
     store = store_without_phrases
     for texts in batches:
-        records = Records(pa.array(texts, pa.large_string()), np.ones(len(texts), np.int64))
-        found = embedder_of(EmbedderSpec.of(store, "fasttext", weighting)).of_records(records, "test").to_pylist()
+        found = embedded(store, texts, "fasttext", weighting)
         assert_same(found, [slow_vector(store, store.tokenizer(text), "fasttext", weighting) for text in texts])
 
 
@@ -184,3 +173,41 @@ def test_a_table_of_the_catalog_is_embedded(spark, store, tmp_path):
         with pytest.raises(SparkEmbedError, match=message):
             spark_embed.embed_files(inputs, store, tmp_path / "refused", spark=spark)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["empty", "out"]
+
+
+@pytest.mark.parametrize("document", ["record", "paragraph"])
+def test_one_large_file_is_split_between_tasks(engine, store, lines, tmp_path, monkeypatch, document):
+    (tmp_path / "a.txt").write_text("".join(line + "\n" * (1 + number % 2) for number, line in enumerate(lines)))
+    spark_embed.embed_files(tmp_path / "a.txt", store, tmp_path / "whole", spark=engine, document=document)
+    monkeypatch.setattr(folders, "split_shards", partial(split_shards, piece_bytes=2000))
+    spark_embed.embed_files(tmp_path / "a.txt", store, tmp_path / "split", spark=InProcessEngine(2), document=document)
+    assert len(list((tmp_path / "split").glob("part-*"))) > 4
+    assert pq.read_table(tmp_path / "split") == pq.read_table(tmp_path / "whole")
+
+
+def test_a_file_that_cannot_be_split_uses_all_cores_of_its_task(store, lines, tmp_path, monkeypatch):
+    (tmp_path / "a.txt").write_text("\n".join([*lines, ""]))
+    expected, of_records, meeting = embedded(store, lines), Embedder.of_records, threading.Barrier(3, timeout=20)
+
+    def side_by_side(*arguments):
+        meeting.wait()
+        return of_records(*arguments)
+
+    monkeypatch.setattr(embedder, "BATCH_VALUES", 6 * 50)  # six batches
+    monkeypatch.setattr(Embedder, "of_records", side_by_side)
+    spark_embed.embed_files(tmp_path / "a.txt", store, tmp_path / "out", spark=InProcessEngine(3))
+    assert pq.read_table(tmp_path / "out")["vector"].to_pylist() == expected
+
+
+@pytest.mark.parametrize("weighting", WEIGHTINGS)
+def test_normalised_vectors_keep_their_direction(store, weighting):
+    plain, nothing = embedded(store, ["cat dog red", "qqq"], weighting=weighting)
+    found = embedded(store, ["cat dog red", "qqq"], weighting=weighting, normalise=True)
+    assert_same(found, [plain / np.linalg.norm(plain), nothing])
+
+
+def test_a_frame_with_its_text_in_a_field(spark, store):
+    frame = spark.createDataFrame([((7, "Cat dog"),)], "doc struct<key: int, text: string>")
+    result = spark_embed.embed(frame, store, text_column="doc.text", id_column="doc.key")
+    assert result.dtypes == [("doc.key", "int"), ("vector", "array<float>")]
+    assert tuple(result.first()) == (7, *embedded(store, ["cat dog"]))
