@@ -3,6 +3,7 @@
 import os
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from unittest import mock
 
 import pyarrow.parquet as pq
 import pytest
@@ -16,8 +17,9 @@ from spark_embed.embedding.folders import embed_files
 
 
 @pytest.fixture(autouse=True)
-def own_settings(monkeypatch):
-    monkeypatch.setattr(files, "client_settings", {})
+def own_settings():
+    with mock.patch.dict(files.client_settings, clear=True):
+        yield
 
 
 @pytest.mark.parametrize(
@@ -32,7 +34,7 @@ def own_settings(monkeypatch):
         ("S3://bucket/day=0?/a@b", "s3://bucket/day=0?/a@b"),
         ("abfss://container@account.example/x", "abfss://container@account.example/x"),
         ("https://TOKEN@example.com/a.txt", "https://redacted@example.com/a.txt"),
-        ("https://example.com/b.gz?sig=a/b c", "https://redacted@example.com/b.gz"),
+        ("https://example.com/b c.gz?sig=a/b c", "https://redacted@example.com/b c.gz"),
     ],
 )
 def test_a_location_has_one_form(given, meant):

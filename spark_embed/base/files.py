@@ -5,21 +5,22 @@ import errno
 import io
 import mmap
 import os
-import re
 import shutil
 import threading
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache, partial
-from importlib.util import find_spec
 from typing import IO
 
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
 from spark_embed.base.errors import SparkEmbedError
+from spark_embed.base.locations import absolute as absolute
+from spark_embed.base.locations import client_settings as client_settings
+from spark_embed.base.locations import is_local, is_native_hdfs, is_object_store, is_s3, locate
 from spark_embed.base.parallel import Item, Result, in_threads, streamed
-from spark_embed.base.redaction import restored, stand_in, without_secrets
+from spark_embed.base.redaction import without_secrets
 
 STORE_MARKER = "_spark_embed_store"
 RESULT_MARKER = "_spark_embed_result"  # in other folders that we write
@@ -28,90 +29,7 @@ READ_AHEAD_BYTES = 8 << 20
 TAIL_BYTES = 64 << 10
 REQUESTS_AT_ONCE = 16
 
-AZURE = ("abfs://", "abfss://", "az://")
-GCS = ("gs://", "gcs://")
-_EXTRAS = {"s3": "s3", "s3a": "s3", "hdfs": "hdfs", "gs": "gcs", "gcs": "gcs", "abfs": "azure", "abfss": "azure"}
-
-# What stays in memory and is never stored: under "s3" its endpoint and keys, under "urls" those that hold secrets.
-client_settings: dict[str, dict[str, str]] = {}
 _memory_lock = threading.Lock()
-
-
-def locate(url: str) -> tuple[fsspec.AbstractFileSystem, str]:
-    """The file system that holds `url`, and the path within it."""
-    protocol, rest = fsspec.core.split_protocol(url)
-    if protocol is None:
-        return LocalFileSystem(), url
-    try:
-        if is_s3(url):
-            from spark_embed.base.s3 import client, hadoop_options
-
-            if "s3" not in client_settings:
-                client_settings["s3"] = hadoop_options.ambient_settings()
-            return client.client(client_settings["s3"], rest.partition("/")[0]), rest.rstrip("/")
-        if _is_native_hdfs(url):
-            from spark_embed.base import hdfs
-
-            return hdfs.locate(url)
-        # A cached listing would hide another run's manifest.
-        return fsspec.url_to_fs(restored(url, client_settings.get("urls", {})), use_listings_cache=False)
-    except (ImportError, OSError, TypeError, ValueError) as error:
-        is_lacking = isinstance(error, ImportError | OSError) and protocol in _EXTRAS
-        remedy = f"install spark-embed[{_EXTRAS[protocol]}]" if is_lacking else "see docs/storage.md"
-        raise SparkEmbedError(without_secrets(f"cannot open {protocol}:// locations: {error}; {remedy}")) from error
-
-
-def absolute(location: str | os.PathLike[str]) -> str:
-    """The form of a location that means the same on every machine and holds no secret: an absolute path, or a URL."""
-    given = os.fspath(location)
-    found = re.match(r"([a-zA-Z][\w+-]+(?:::\w+)*):(//?)(.*)", given, re.DOTALL)
-    if not found:
-        if re.match(r"\w+::.*://", given):
-            raise SparkEmbedError("a location chains several file systems; name the last one alone")
-        return os.path.abspath(os.path.expanduser(given))
-    protocol, rest = found[1].lower(), found[3]
-    if found[2] == "/":  # Hadoop's way to name no host
-        if protocol not in ("file", "hdfs"):
-            remedy = "give its path under /dbfs" if protocol == "dbfs" else f"write {protocol}:// with two slashes"
-            raise SparkEmbedError(f"{protocol}:/ names no known file system; {remedy}, or ./ before a local name")
-        rest = f"/{rest}"
-    authority, _, path = rest.partition("/")
-    if protocol == "file":
-        if authority not in ("", "localhost"):
-            raise SparkEmbedError("a file:// location names a host; write file:/// before an absolute path")
-        return os.path.abspath(f"/{path.lstrip('/')}")
-    return _safe_url(f"{protocol}://{rest}", authority.partition("?")[0])
-
-
-def _safe_url(url: str, authority: str) -> str:
-    protocol = url.partition("://")[0]
-    # A secret key may hold a slash, and no bucket's name holds a colon.
-    if ":" in (authority if is_s3(url) else authority.rpartition("@")[0]):
-        raise SparkEmbedError(f"a location in {protocol}:// holds a password or port; set those in the environment")
-    if without_secrets(url) == url:
-        return url.rstrip("/") if not url.endswith(":///") else url
-    if _is_object_store(url) or "::" in url.partition("?")[0].partition("/")[0] or ("?" in url and url[:4] != "http"):
-        raise SparkEmbedError(f"a location in {protocol}:// holds a key or a query; set credentials in the environment")
-    client_settings.setdefault("urls", {})[stand_in(url)] = url
-    return stand_in(url)
-
-
-def is_local(url: str) -> bool:
-    return "://" not in url
-
-
-def is_s3(url: str) -> bool:
-    return url.startswith(("s3://", "s3a://"))
-
-
-def _is_native_hdfs(url: str) -> bool:
-    """Otherwise fsspec reaches HDFS through libhdfs, whose rename replaces whatever is in its way."""
-    return url.startswith("hdfs://") and find_spec("hdfs_native") is not None
-
-
-def _is_object_store(url: str) -> bool:
-    """Whether an upload appears whole when it is closed, and a folder is only a prefix of names."""
-    return is_s3(url) or url.startswith(AZURE + GCS)
 
 
 @contextlib.contextmanager
@@ -180,7 +98,7 @@ def remove_all(urls: Iterable[str]) -> None:
         if is_local(parent):
             for path in group:
                 _remove_local(path)
-        elif _is_object_store(parent):
+        elif is_object_store(parent):
             keys.setdefault("/".join(group[0].split("/")[:3]), []).extend(_keys_of(parent, group))
         else:
             in_threads(_remove_remote, group, REQUESTS_AT_ONCE)
@@ -226,7 +144,7 @@ def _keys_of(parent: str, urls: list[str]) -> list[str]:
 def move(source: str, target: str) -> None:
     """Moves a file or a folder within its file system. Object stores copy each file, so there it is not atomic."""
     (fs, old), new = locate(source), locate(target)[1]
-    if not _is_object_store(source):
+    if not is_object_store(source):
         (os.rename if is_local(source) else partial(fs.mv, recursive=True))(old, new)
         return
     in_threads(lambda key: fs.cp_file(key, new + key.removeprefix(old)), fs.find(old), REQUESTS_AT_ONCE)
@@ -298,7 +216,7 @@ def _size_and_tail(url: str) -> tuple[int, bytes]:
 def writing(url: str) -> Iterator[IO[bytes]]:
     """Opens a file that appears whole or not at all."""
     fs, path = locate(url)
-    if _is_object_store(url):
+    if is_object_store(url):
         with _as_os_errors(url), fs.open(path, "wb") as file:
             try:
                 yield file
@@ -359,13 +277,13 @@ def _create(url: str, content: bytes) -> None:
                 raise
     elif is_s3(url):
         fs.create_if_absent(path, content)
-    elif _is_native_hdfs(url):
+    elif is_native_hdfs(url):
         with _temporary_beside(url) as temporary:
             fs.pipe_file(temporary, content)
             fs.mv(temporary, path, overwrite=False)
     elif url.startswith("hdfs://"):
         raise _NoStoreError("spark-embed[hdfs] is not installed, and libhdfs cannot create a file only if it is absent")
-    elif _is_object_store(url):
+    elif is_object_store(url):
         with _as_os_errors(url):
             fs.pipe_file(path, content, mode="create")
     elif url.startswith("memory://"):

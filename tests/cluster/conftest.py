@@ -5,6 +5,7 @@ import os
 import sys
 import time
 from pathlib import Path
+from unittest import mock
 
 import psutil
 import pyspark
@@ -35,7 +36,8 @@ def no_outside_settings(monkeypatch, tmp_path):
     for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"):
         monkeypatch.setenv(name, str(tmp_path / name))
     monkeypatch.setenv("SPARK_CONF_DIR", str(tmp_path))
-    monkeypatch.setattr(files, "client_settings", {})
+    with mock.patch.dict(files.client_settings, clear=True):
+        yield
 
 
 class Standalone:
