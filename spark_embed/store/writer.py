@@ -91,8 +91,10 @@ class Writer:
         if holder and self._is_alive(holder):
             raise SparkEmbedError(
                 f"another run is writing {self.root} (process {holder.pid} on {holder.host}); wait for it, "
-                f"or if it has died, for its lease of {holder.seconds:g} seconds"
+                f"or if it is frozen, for its lease of {holder.seconds:g} seconds"
             )
+        if holder and (latest := latest_manifest(self.root))[1].lease is None:  # it has ended while we watched
+            self._number, self.manifest = latest
         self._use_reserve()
         self._beat()
         # Checkpoints are not flushed, so those from before a reboot may be incomplete.
@@ -222,11 +224,28 @@ class Writer:
                 self._beat()
 
     def _is_alive(self, lease: Lease) -> bool:
+        """A run that we cannot see is watched until it beats again or its lease ends, as a restarted driver needs."""
+        beat = self._last_beat(lease)
+        if (lease.host, lease.namespace or self._lease.namespace) == (self._lease.host, self._lease.namespace):
+            return _is_running(lease) and time.time() < beat + lease.seconds
+        # Its clock may be ahead of ours.
+        end = min(beat, time.time()) + lease.seconds
+        while (left := end - time.time()) > 0:
+            time.sleep(min(left, 1))
+            if (latest := self._last_beat(lease)) != beat:
+                return bool(latest)
+        return False
+
+    def _last_beat(self, lease: Lease) -> float:
         try:
-            if (lease.host, lease.namespace or self._lease.namespace) == (self._lease.host, self._lease.namespace):
-                process = psutil.Process(lease.pid)
-                if process.status() == psutil.STATUS_ZOMBIE or abs(process.create_time() - lease.process_started) > 2:
-                    return False
-            return time.time() < float(bytes(files.read(self._heartbeat(lease.run)))) + lease.seconds
-        except (psutil.NoSuchProcess, FileNotFoundError, ValueError):
-            return False
+            return float(bytes(files.read(self._heartbeat(lease.run))))
+        except (FileNotFoundError, ValueError):
+            return 0
+
+
+def _is_running(lease: Lease) -> bool:
+    try:
+        process = psutil.Process(lease.pid)
+        return process.status() != psutil.STATUS_ZOMBIE and abs(process.create_time() - lease.process_started) <= 2
+    except psutil.NoSuchProcess:
+        return False

@@ -1,4 +1,7 @@
 import json
+import shutil
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -44,6 +47,27 @@ def test_heartbeats_keep_a_lease(tmp_path):
         time.sleep(1.5)
         with pytest.raises(SparkEmbedError, match="another run is writing"), Writer(str(tmp_path)):
             pass
+
+
+def test_a_run_in_another_pid_namespace_sees_the_lease(tmp_path):
+    apart = ["unshare", "--pid", "--fork", "--mount-proc"]
+    if not shutil.which("unshare") or subprocess.run([*apart, "true"], capture_output=True).returncode:
+        pytest.skip("this user cannot make a PID namespace")
+    enter = f"from spark_embed.store.writer import Writer; Writer({str(tmp_path)!r}).__enter__()"
+    with Writer(str(tmp_path), lease_seconds=3):
+        rival = subprocess.run([*apart, sys.executable, "-c", enter], capture_output=True, text=True)
+    assert "another run is writing" in rival.stderr
+
+
+def test_a_restarted_driver_waits_out_its_predecessors_lease(tmp_path, monkeypatch):
+    with monkeypatch.context() as elsewhere:
+        elsewhere.setattr(Writer, "_keep_beating", lambda _: None)
+        elsewhere.setattr("socket.gethostname", lambda: "another-node")
+        began = time.time()
+        Writer(str(tmp_path), lease_seconds=0.5).__enter__()
+    with Writer(str(tmp_path)) as successor:
+        assert time.time() >= began + 0.5
+        successor.publish(version(2))
 
 
 @pytest.mark.parametrize("later_commits", [0, 2 * KEPT_MANIFESTS])
