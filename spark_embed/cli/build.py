@@ -14,14 +14,16 @@ from spark_embed.cli.output import add_json_flag, show
 from spark_embed.pipeline.config import with_config
 from spark_embed.pipeline.record import RunRecord
 from spark_embed.pipeline.update import update_store
-from spark_embed.store.artifacts import CorpusArtifact
+from spark_embed.store.artifacts import CorpusArtifact, SequencesArtifact
 from spark_embed.store.store import Store
 
 NAMED_SHARDS = 10
 
 
 def run_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("inputs", nargs="+", metavar="INPUT", help="file, folder, glob, URL or table:NAME")
+    parser.add_argument(
+        "inputs", nargs="+", metavar="INPUT", help="file, folder, glob, URL, table:NAME, delta:TABLE or iceberg:TABLE"
+    )
     parser.add_argument("--out", required=True, metavar="STORE", help="a store, or a new or empty folder")
     _shared_arguments(parser)
 
@@ -77,7 +79,12 @@ def _summarise(record: RunRecord) -> None:
     print(f"Published version {store.number} of {store.root} in {record.seconds:.1f} s.")
     skipped = f", {corpus.skipped:,} broken record(s) skipped" * bool(corpus.skipped)
     columns = f", from the column {' or '.join(map(repr, corpus.columns))}" * bool(corpus.columns)
-    print(f"{corpus.documents:,} documents, {corpus.tokens:,} tokens, {words:,} words{columns}{skipped}.")
+    if isinstance(log := store.version.artifacts.get("sequences"), SequencesArtifact):
+        print(f"{log.sequences:,} sequences, {log.events:,} events, {words:,} items{skipped}.")
+        if log.without_item or log.without_sequence:
+            print(f"Events left out: {log.without_item:,} with no item, {log.without_sequence:,} with no sequence.")
+    else:
+        print(f"{corpus.documents:,} documents, {corpus.tokens:,} tokens, {words:,} words{columns}{skipped}.")
     for name, model in store.models.items():
         if model.training and (start := model.recipe.settings.init_from) not in (None, NO_START):
             print(f"{name}: {model.training.pretrained_words:,} words began at the vectors of {start}.")

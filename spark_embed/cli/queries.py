@@ -45,7 +45,7 @@ def _add_method(parser: ArgumentParser) -> None:
     parser.add_argument("--method", metavar="M", help=f"{METHOD_HELP} (default: the store's first)")
 
 
-def _add_top(parser: ArgumentParser) -> None:
+def add_top(parser: ArgumentParser) -> None:
     parser.add_argument("-k", "--top", type=int, default=10, metavar="K", help="number of results (default: 10)")
 
 
@@ -61,7 +61,7 @@ def similar_arguments(parser: ArgumentParser) -> None:
     add_store_arguments(parser)
     parser.add_argument("word", metavar="WORD")
     _add_method(parser)
-    _add_top(parser)
+    add_top(parser)
 
 
 def similar_command(args: Namespace) -> None:
@@ -87,7 +87,7 @@ def analogy_arguments(parser: ArgumentParser) -> None:
         parser.add_argument(name, metavar=name.upper(), help=f"such as {example}")
     parser.add_argument("--rule", type=str.lower, choices=ANALOGY_RULES, default="3cosadd", help="(default: 3cosadd)")
     _add_method(parser)
-    _add_top(parser)
+    add_top(parser)
 
 
 def analogy_command(args: Namespace) -> None:
@@ -98,7 +98,7 @@ def documents_arguments(parser: ArgumentParser) -> None:
     add_store_arguments(parser)
     parser.add_argument("text", metavar="TEXT", nargs="*")
     parser.add_argument("--like", metavar="DOCUMENT", help="a document's source or doc_id, instead of a text")
-    _add_top(parser)
+    add_top(parser)
 
 
 def documents_command(args: Namespace) -> None:
@@ -121,7 +121,7 @@ def ratio_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("a", metavar="A")
     parser.add_argument("b", metavar="B")
     parser.add_argument("probes", metavar="PROBE", nargs="*", help="(default: the words that best tell A from B)")
-    _add_top(parser)
+    add_top(parser)
 
 
 def ratio_command(args: Namespace) -> None:
@@ -141,6 +141,8 @@ def evaluate_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "files", metavar="FILE", nargs="*", help="word pairs, analogies or a folder (default: the store's --eval-files)"
     )
+    parser.add_argument("--next", metavar="EVENTS", nargs="+", help="score the next item on these files of events")
+    add_top(parser)
     add_methods(parser)
     add_rating_column(parser)
     parser.add_argument("--sections", action="store_true", help="show each section of an analogy file in the table")
@@ -158,6 +160,13 @@ def evaluate_command(args: Namespace) -> None:
     from spark_embed.vectors.evaluation_sets import read_sets
 
     store = _store(args)
+    if args.next:
+        from spark_embed.cli.recommend import show_next_scores
+
+        if args.files:
+            raise SparkEmbedError("give either evaluation files or --next EVENTS")
+        show_next_scores(store, args)
+        return
     sets = read_sets(args.files or store.settings.eval_files, args.rating_column or store.settings.rating_column)
     if not sets:
         raise SparkEmbedError("name a word-pair file, an analogy file or a folder of them")

@@ -9,7 +9,10 @@ import pyarrow as pa
 
 from spark_embed.base.errors import SparkEmbedError
 from spark_embed.base.settings import Settings
+from spark_embed.text.events.event_rows import event_columns, events_of
+from spark_embed.text.events.named_columns import consecutive
 from spark_embed.text.formats.columns import SAMPLE_ROWS, choose_columns, leaves, records_of_batch
+from spark_embed.text.formats.source import Problems
 from spark_embed.text.records import Records
 
 TABLE_PREFIX = "table:"
@@ -23,7 +26,13 @@ def catalog_table(session: Any, source: str) -> Any:
 
 
 def text_and_id(frame: Any, settings: Settings, name: str) -> Any:
-    """The two columns as `text` and, if there is one, `id`: mapInArrow takes a dot in a column's name for a path."""
+    """The two columns as `text` and, if there is one, `id`: mapInArrow takes a dot in a column's name for a path.
+
+    Of events, their columns under the names of their options.
+    """
+    if settings.item_column:
+        found = event_columns(settings).among(list(leaves(arrow_schema(frame))), name).items()
+        return frame.select([frame[column_sql(frame, own)].alias(key, metadata={"column": own}) for key, own in found])
     text, own_id = choose_columns(arrow_schema(frame), settings, name, partial(first_values, frame))
     chosen = [frame[column_sql(frame, text)].alias("text", metadata={"column": text})]
     return frame.select(chosen + ([frame[column_sql(frame, own_id)].alias("id")] if own_id else []))
@@ -31,7 +40,7 @@ def text_and_id(frame: Any, settings: Settings, name: str) -> Any:
 
 def text_column_of(chosen: Any) -> str:
     """The column that `text_and_id` took the text from."""
-    return chosen.schema["text"].metadata["column"]
+    return chosen.schema[0].metadata["column"]
 
 
 def column_sql(frame: Any, name: str) -> str:
@@ -59,8 +68,12 @@ def partition_records(batches: Iterable[pa.RecordBatch], url: str, settings: Set
     """Of a partition of `text_and_id`."""
     place = 1
     for batch in batches:
-        records = records_of_batch(batch, "text", "id" if "id" in batch.schema.names else None, place, url, settings)
-        yield replace(records, column=None)  # `text` is only an alias
+        if settings.item_column:
+            values = {option: batch[option] for option in event_columns(settings).by_option}
+            yield events_of(consecutive(values, place, Problems(url, settings, "row")))
+        else:
+            own_id = "id" if "id" in batch.schema.names else None
+            yield replace(records_of_batch(batch, "text", own_id, place, url, settings), column=None)  # only an alias
         place += len(batch)
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from spark_embed.base.errors import SparkEmbedError
 from spark_embed.base.settings import Settings
 from spark_embed.steps.step import Step
-from spark_embed.store.artifacts import CONTEXT_SCORE, ChangesArtifact, CorpusArtifact
+from spark_embed.store.artifacts import EVALUATION_SCORE, ChangesArtifact, CorpusArtifact
 from spark_embed.store.manifest import Manifest
 from spark_embed.store.store import Snapshot
 
@@ -83,7 +83,7 @@ def _to_removal(removed: int, tokens: int, settings: Settings) -> str | None:
 def check_quality(previous: Snapshot, made: Snapshot, steps: Mapping[str, Step]) -> None:
     for model, measure, before, after, noise in made.result("changes", ChangesArtifact).scores:
         allowed = made.settings.max_quality_drop
-        if measure == CONTEXT_SCORE and steps[f"vectors/{model}"].changed_settings(previous.vectors(model).recipe):
+        if measure != EVALUATION_SCORE and steps[f"vectors/{model}"].changed_settings(previous.vectors(model).recipe):
             allowed = max(allowed, DROP_WITH_NEW_SETTINGS)
         if before - after > max(allowed * abs(before), noise):
             raise HeldBack(

@@ -5,16 +5,22 @@ from dataclasses import dataclass, replace
 
 from spark_embed.base.settings import NO_START, Model, Settings
 from spark_embed.steps.cooccurrence import CONTEXT_SETTINGS, cooccurrence_step
-from spark_embed.steps.corpus import TOKEN_SETTINGS
+from spark_embed.steps.corpus import SOURCES, TOKEN_SETTINGS
 from spark_embed.steps.imported import start_step
 from spark_embed.steps.neighbours import neighbours_step
 from spark_embed.steps.phrases import phrases_step
 from spark_embed.steps.ppmi import ppmi_step
+from spark_embed.steps.recommendations import recommendations_step
+from spark_embed.steps.sequences import sequences_step
 from spark_embed.steps.step import Step
 from spark_embed.steps.tfidf import documents_step, tfidf_step
 from spark_embed.steps.vocabulary import vocabulary_step
+from spark_embed.train.contexts import contexts_step
+from spark_embed.train.event_defaults import CHOSEN, for_events
 from spark_embed.train.methods import METHODS
 from spark_embed.train.rounds import training_step
+from spark_embed.train.trainer import Trainer
+from spark_embed.train.word2vec.training import Word2Vec
 
 _COUNTS = {
     "vocabulary": vocabulary_step,
@@ -32,6 +38,17 @@ def all_models(named: Mapping[str, Model]) -> dict[str, Model]:
     return {method: Model(method) for method in METHODS} | dict(named)
 
 
+def _after_sequences(step: Step) -> Step:
+    return replace(step, needs=[*step.needs, "sequences"]) if {"corpus", SOURCES}.intersection(step.needs) else step
+
+
+def _training_step(trainer: type[Trainer], model: str, settings: Settings, needs: list[str], is_anew: bool) -> Step:
+    if not (settings.item_column and issubclass(trainer, Word2Vec)):
+        return training_step(trainer, model, settings, needs, is_anew)
+    step = training_step(for_events(trainer), model, settings, needs, is_anew)
+    return replace(step, when_unset={name: value for name, value in step.when_unset.items() if name not in CHOSEN})
+
+
 @dataclass(frozen=True)
 class Menu:
     """Every step that a store could have after its corpus."""
@@ -42,7 +59,9 @@ class Menu:
     @classmethod
     def of(cls, settings: Settings, named: Mapping[str, Model], anew: Collection[str] = ()) -> "Menu":
         offered = {name: step(settings) for name, step in _COUNTS.items()}
-        implied = {"phrases": phrases_step(settings)}
+        implied = {"phrases": phrases_step(settings), "sequences": sequences_step(settings)}
+        if settings.item_column:
+            offered = {name: _after_sequences(step) for name, step in offered.items()}
         for name, model in all_models(named).items():
             own, trainer = model.settings(settings), METHODS[model.method]
             needs = [trainer.trains_from(own)]
@@ -54,7 +73,9 @@ class Menu:
             if own.init_from not in (None, NO_START):
                 needs.append(f"start/{name}")
                 implied[needs[1]] = start_step(name, model, own, name in anew)
-            offered[f"vectors/{name}"] = training_step(trainer, name, own, needs, name in anew)
+            offered[f"vectors/{name}"] = _training_step(trainer, name, own, needs, name in anew)
+            offered[f"contexts/{name}"] = contexts_step(trainer, name, own)
+            offered[f"recommendations/{name}"] = recommendations_step(name, own)
             offered[f"neighbours/{name}"] = neighbours_step(name, own)
         return cls(offered, implied)
 

@@ -10,6 +10,7 @@ import msgspec
 from spark_embed.base import files
 from spark_embed.base.errors import SparkEmbedError
 from spark_embed.base.settings import NO_START, Model, RunOptions, Settings, overridden
+from spark_embed.pipeline.event_options import for_event_log
 from spark_embed.pipeline.plan import Menu, all_models
 from spark_embed.steps.step import Step, values_of
 from spark_embed.store.artifacts import AnyArtifact
@@ -54,7 +55,9 @@ class Request:
         # --from-scratch applies to the models that --method names, or else to all.
         anew = (options.method or all_models(named)) if options.from_scratch else ()
         version = Version(settings=settings, models=named, wanted=wanted, artifacts=_carried_over(previous, dropped))
-        return cls(options, version, Menu.of(settings, named, anew).with_needs(wanted))
+        # `recommend` and the gate read them.
+        contexts = [name.replace("vectors/", "contexts/") for name in wanted if settings.item_column]
+        return cls(options, version, Menu.of(settings, named, anew).with_needs([*wanted, *contexts]))
 
 
 def _settings(given: Mapping[str, Any], options: RunOptions, remembered: Settings) -> Settings:
@@ -68,6 +71,7 @@ def _settings(given: Mapping[str, Any], options: RunOptions, remembered: Setting
         exclude=tuple(pattern for pattern in exclude if pattern not in options.include),
         eval_files=tuple(map(files.absolute, settings.eval_files)),
     )
+    settings = for_event_log(settings, given, remembered)
     read_sets(settings.eval_files, settings.rating_column)
     codec_name(settings.encoding)
     format_named(settings.input_format or "text")
@@ -117,14 +121,15 @@ def _wanted(
         for spelling in (f"vectors/{name}", name):
             if spelling in menu.offered or spelling in others:
                 return spelling
-        tables = "documents, tfidf, cooccurrence, ppmi, vectors/MODEL or neighbours/MODEL"
+        tables = "documents, tfidf, cooccurrence, ppmi, or vectors, neighbours, contexts or recommendations with /MODEL"
         raise SparkEmbedError(f"{option} cannot be {name!r}: expected {tables}")
 
     asked = [step(name, "--tables") for name in (*options.method, *listed, *options.tables)]
     has_models = any(menu.offered[name].trains for name in had)
+    asks_for_model = any(name.startswith(("contexts/", "recommendations/")) for name in asked)
     if verb == "count":
         asked = asked or list(COUNT_TABLES)
-    elif not (options.method or listed or (had and (verb == "run" or options.tables or has_models))):
+    elif not (options.method or listed or asks_for_model or (had and (verb == "run" or options.tables or has_models))):
         asked.append(f"vectors/{DEFAULT_METHOD}")
     dropped = {step(name, "--drop", [f"vectors/{each}" for each in previous.models]) for name in options.drop}
     wanted = [name for name in ("vocabulary", *had, *asked) if name not in dropped or name == "vocabulary"]

@@ -15,7 +15,9 @@ LAST_STRETCH, SETTLED_CHANGE = 0.1, 0.01
 def conclusions(store: Snapshot, scores: Mapping[str, Sequence[Score]]) -> list[Markup]:
     if not scores:
         return []
-    return [tag("p", *_best(scores), id="best"), tag("ul", *_settling(store, scores), id="settled")]
+    is_unscored_log = store.settings.item_column and not any(scores.values())
+    best = ["The hit rates of the models stand under Recommendations."] if is_unscored_log else _best(scores)
+    return [tag("p", *best, id="best"), tag("ul", *_settling(store, scores), id="settled")]
 
 
 def ranked(scores: Mapping[str, Sequence[Score]]) -> dict[str, Sequence[Score]]:

@@ -11,6 +11,7 @@ from spark_embed.base.errors import SparkEmbedError
 from spark_embed.report import sections
 from spark_embed.report.conclusions import conclusions
 from spark_embed.report.markup import Markup, tag
+from spark_embed.report.next_scores import next_item_section
 from spark_embed.report.word_map import word_map
 from spark_embed.store.store import Store
 from spark_embed.vectors.evaluation import compare_on
@@ -52,6 +53,7 @@ def write_report(
         "Corpus": sections.corpus(store, spaces),
         "Loss": sections.training(store, spaces),
         "Scores": sections.scores(scores),
+        "Recommendations": next_item_section(store, spaces),
         "Words": word_map(store, spaces, words),
         "Changes": sections.changes(store),
     }

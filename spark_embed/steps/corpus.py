@@ -24,7 +24,9 @@ from spark_embed.text.records import Shard
 from spark_embed.text.tokenizer import Tokenizer
 
 # The settings that decide a shard's tokens; those that decide its segments; and all that the step depends on.
-TOKEN_SETTINGS = ("input_format", "encoding", "text_column", "document", "tokenizer", "keep_case", "stop_words")
+TEXT_SETTINGS = ("text_column", "document", "tokenizer", "keep_case", "stop_words")
+EVENT_SETTINGS = ("item_column", "sequence_column", "time_column", "time_format")
+TOKEN_SETTINGS = ("input_format", "encoding", *TEXT_SETTINGS, *EVENT_SETTINGS)
 SEGMENT_SETTINGS = (*TOKEN_SETTINGS, "id_column")
 CORPUS_SETTINGS = (*SEGMENT_SETTINGS, "skip_bad_records")
 # Two days' texts share greetings and boilerplate. If they share more than this, one may be a new edition of the other.
@@ -62,7 +64,8 @@ def corpus_step(
     if earlier and not why:
         outside = earlier.recipe.inputs
     else:  # only reading a DataFrame shows whether it has changed
-        text = [earlier and earlier.folder, sorted(diff.kept), diff.to_read, rewritten, Tokenizer(settings).fingerprint]
+        stamps = [(shard.url, shard.size, shard.stamp) for shard in diff.to_read]
+        text = [earlier and earlier.folder, sorted(diff.kept), stamps, rewritten, Tokenizer(settings).fingerprint]
         outside = {"shards": run if diff.frames else fingerprint(text)}
     return Step(partial(make_corpus, diff=diff), settings, uses=CORPUS_SETTINGS, outside=outside, why=why)
 
@@ -177,17 +180,22 @@ def _with_sizes(root: str, segments: Sequence[HeldSegment]) -> tuple[HeldSegment
     return tuple(held if held.size else msgspec.structs.replace(held, size=sizes[held.name]) for held in segments)
 
 
+def _whole(shard: HeldShard) -> str:
+    """A table counts as one, since a delete or a compaction writes whole files again."""
+    return shard.table or shard.location
+
+
 def _removed_tokens(before: Sequence[HeldShard], after: Sequence[HeldShard], counts_compare: bool) -> int:
     """Tokens of `before` that are gone, whatever other shards gained. A moved shard is not gone."""
     urls = {shard.url for shard in before}
     arrived = Counter(shard.digest for shard in after if shard.url not in urls and not shard.is_partition)
     present: Counter[str] = Counter()
     for shard in after:
-        present[shard.location] += shard.tokens
+        present[_whole(shard)] += shard.tokens
     lost: Counter[str] = Counter()
     for shard in before:
-        if shard.location not in present and arrived[shard.digest]:
+        if _whole(shard) not in present and arrived[shard.digest]:
             arrived[shard.digest] -= 1
-        elif counts_compare or shard.location not in present:
-            lost[shard.location] += shard.tokens
+        elif counts_compare or _whole(shard) not in present:
+            lost[_whole(shard)] += shard.tokens
     return (lost - present).total()

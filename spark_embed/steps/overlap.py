@@ -50,6 +50,8 @@ def _lines(root: str, keys: int, item: tuple[HeldSegment, Mapping[str, int]]) ->
     terms = (terms ^ terms >> np.uint64(29)) * _MIXER
     documents = np.searchsorted(np.cumsum(document_sizes(ids)), starts, "right")
     hashes = np.add.reduceat(terms ^ terms >> np.uint64(32), starts) + _hashes(segment.doc_names)[documents]
+    if len(segment.line_times):
+        hashes += segment.line_times.view(np.uint64) * _MIXER
     owners = np.array([item[1].get(url, _OTHER) for url in segment.shards.to_pylist()], np.int32)[segment.doc_shards][
         documents
     ]

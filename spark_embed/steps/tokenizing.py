@@ -18,6 +18,7 @@ from spark_embed.steps.step import Job
 from spark_embed.store.held import Corpus, HeldSegment, HeldShard
 from spark_embed.store.segments import read_segment, write_segment
 from spark_embed.text.encoder import SEGMENT_BYTES, Encoder
+from spark_embed.text.events.event_encoder import EventEncoder
 from spark_embed.text.listing import current_state
 from spark_embed.text.pieces import combined_digest, split_shards
 from spark_embed.text.reading import read_records
@@ -48,7 +49,7 @@ class _Read:
     def held(self, name: str, shard: Shard, **more: Any) -> HeldShard:
         more.setdefault("column", self.column)
         counts = combined_digest(self.digests), self.tokens, self.documents, tuple(self.skipped)
-        return HeldShard(name, shard.size, shard.stamp, *counts, **more)
+        return HeldShard(name, shard.size, shard.stamp, *counts, table=shard.table, **more)
 
 
 _Encoded = tuple[dict[str, _Read], list[HeldSegment]]
@@ -129,6 +130,9 @@ class _Tokenizing:
         return self._write(read_segment(f"{self.root}/{part[0]}").only(part[1]), {})
 
     def _records(self, piece: Piece) -> Iterator[Records]:
+        if piece.shard.table:  # a table's files never change
+            yield from read_records(piece, self.tokenizer.settings)
+            return
         try:
             yield from read_records(piece, self.tokenizer.settings)
         except SparkEmbedError:
@@ -138,7 +142,8 @@ class _Tokenizing:
             raise SparkEmbedError(f"{piece.url} changed while it was being read; run again when its writer is done")
 
     def _encode(self, pieces: Iterable[tuple[str, Iterable[Records]]]) -> _Encoded:
-        encoder, segments = Encoder(self.tokenizer), list[HeldSegment]()
+        encoder = EventEncoder() if self.tokenizer.settings.item_column else Encoder(self.tokenizer)
+        segments: list[HeldSegment] = []
         read: dict[str, _Read] = {}
         write = partial(self._write, read=read)
         for name, batches in pieces:

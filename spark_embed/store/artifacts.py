@@ -46,6 +46,15 @@ class CorpusArtifact(Artifact, frozen=True, kw_only=True):
     columns: tuple[str, ...] = ()  # those that the text was taken from
 
 
+class SequencesArtifact(Artifact, frozen=True, kw_only=True):
+    sequences: int
+    events: int
+    without_item: int  # events that were left out
+    without_sequence: int
+    window: int  # as the events suggest it
+    is_ordered: bool  # whether what follows an item differs from what precedes it
+
+
 class VocabularyArtifact(Artifact, frozen=True, kw_only=True):
     words: int
     tokens: int  # of those words
@@ -84,6 +93,13 @@ class VectorsArtifact(Artifact, frozen=True, kw_only=True):
     is_retrofitted: bool = False
 
 
+class ContextsArtifact(Artifact, frozen=True, kw_only=True):
+    dim: int
+    words: int  # that have a query
+    candidates: int  # the first of those words
+    parts: int
+
+
 class CheckpointArtifact(Artifact, frozen=True, kw_only=True):
     warm: bool
     state: msgspec.Raw  # a Checkpoint, whose type depends on the method
@@ -107,9 +123,11 @@ class ChangesArtifact(Artifact, frozen=True, kw_only=True):
 AnyArtifact = (
     Artifact
     | CorpusArtifact
+    | SequencesArtifact
     | VocabularyArtifact
     | CellsArtifact
     | VectorsArtifact
+    | ContextsArtifact
     | CheckpointArtifact
     | ChangesArtifact
 )

@@ -21,6 +21,7 @@ class HeldShard(msgspec.Struct, frozen=True, omit_defaults=True):
     column: str | None = None  # that the text was taken from
     read_from: str | None = None  # its file or table, if an earlier shard has that name already
     is_archived: bool = False  # an appended shard whose place has since been given to other text
+    table: str | None = None  # the Delta or Iceberg table that it is a data file of
 
     @property
     def is_partition(self) -> bool:

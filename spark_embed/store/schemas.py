@@ -18,6 +18,12 @@ NGRAMS = pa.schema({"bucket": pa.int32(), "vector": VECTOR})
 PROJECTION = pa.schema({"id": pa.int32(), "vector": VECTOR})
 LOSS = pa.schema({"round": pa.int32(), "epoch": pa.float64(), "loss": pa.float64()})
 NEIGHBOURS = pa.schema({"word": pa.string(), "rank": pa.int32(), "neighbour": pa.string(), "similarity": pa.float32()})
+CONTEXTS = pa.schema(
+    {"id": pa.int32(), "word": pa.string(), "query": VECTOR, "candidate": VECTOR, "bias": pa.float32()}
+)
+RECOMMENDATIONS = pa.schema(
+    {"word": pa.string(), "rank": pa.int32(), "recommended": pa.string(), "score": pa.float32()}
+)
 CHANGES = pa.schema(
     {
         "word": pa.string(),

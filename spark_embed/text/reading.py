@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from spark_embed.base.settings import Settings
+from spark_embed.text.events.event_rows import read_events
 from spark_embed.text.formats import format_of
 from spark_embed.text.formats.source import opened
 from spark_embed.text.records import Piece, Records, Shard
@@ -14,7 +15,7 @@ def read_records(shard: Shard | Piece, settings: Settings) -> Iterator[Records]:
     with opened(piece.url, settings) as source:
         source.span, source.first_place = piece.span, piece.first_place
         if source.first_bytes:
-            for records in format_of(source).read(source):
+            for records in read_events(source) if settings.item_column else format_of(source).read(source):
                 records.piece = piece.number
                 if len(records.places) or records.skipped:
                     yield records

@@ -53,6 +53,8 @@ class Records:
     column: str | None = None
     # The number of the shard's piece that they come from.
     piece: int = 0
+    # Events: int64 microseconds. Their `texts` are items or lists of them, and their `ids` name their sequences.
+    times: np.ndarray | None = None
 
     @property
     def are_tokens(self) -> bool:

@@ -1,6 +1,6 @@
 """Tokenized text: the form in which a store holds its corpus."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
@@ -21,6 +21,8 @@ class Segment:
     doc_shards: np.ndarray  # index into `shards`
     doc_places: np.ndarray  # line or row of its record
     doc_names: pa.Array  # its record's own id, or null
+    # Of an event log, one entry per line:
+    line_times: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
 
     def ids_in(self, vocabulary: pa.Array, unknown_breaks: bool = False) -> np.ndarray:
         """The stream in a vocabulary's ids. Other words take no place, or with `unknown_breaks` end their line."""
@@ -34,14 +36,16 @@ class Segment:
         """The documents of these shards, with no trace of the others."""
         kept = np.flatnonzero(is_kept := self.is_from(urls))
         shards, doc_shards = np.unique(self.doc_shards[kept], return_inverse=True)
+        stays = np.repeat(is_kept, document_sizes(self.ids))
         return Segment(
             self.words,
-            self.ids[np.repeat(is_kept, document_sizes(self.ids))],
+            self.ids[stays],
             take(self.shards, shards),
             self.doc_ids[kept],
             doc_shards,
             self.doc_places[kept],
             take(self.doc_names, kept),
+            self.line_times[stays[self.ids < 0]] if len(self.line_times) else self.line_times,
         ).without_unused_words()
 
     def without_unused_words(self) -> "Segment":

@@ -80,6 +80,8 @@ class Tokenizer:
 
     def spellings(self, query: str) -> list[str]:
         """The forms under which a look-up should try one word or phrase, best first."""
+        if self.settings.item_column:
+            return [query, re.sub(r"^(-?\d+)\.0+$", r"\1", query.strip())]
         joined = PHRASE_JOINER.join(query.split())
         # As typed comes first: imported vectors and ready-made tokens never went through this tokenizer.
         forms = [query, self._cased(query.strip()), joined, self._cased(joined)]

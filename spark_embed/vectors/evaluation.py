@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow.compute as pc
 
-from spark_embed.base.arrow import index_in
+from spark_embed.base.arrow import index_in, to_arrow, to_numpy
 from spark_embed.base.errors import SparkEmbedError
 from spark_embed.vectors.evaluation_sets import Analogies, Locations, Pairs, read_sets
 from spark_embed.vectors.space import WordSpace
@@ -99,9 +99,12 @@ def _rho(cosines: np.ndarray, ratings: np.ndarray) -> float | None:
         return None
     if not np.ptp(cosines):
         return 0.0
-    from scipy.stats import spearmanr  # slow to import, and analogies do without it
+    return float(np.corrcoef(_ranks(cosines), _ranks(ratings))[0, 1])
 
-    return float(spearmanr(cosines, ratings).statistic)
+
+def _ranks(values: np.ndarray) -> np.ndarray:
+    """Twice the mean rank of equal values. SciPy has this too, but takes longer to import than a query to run."""
+    return np.add(*(to_numpy(pc.rank(to_arrow(values), tiebreaker=end)) for end in ("min", "max")))
 
 
 def _score_analogies(spaces: Sequence[WordSpace], analogies: Analogies, limit: int) -> list[Score]:

@@ -12,6 +12,9 @@ from spark_embed.text.formats.source import Source
 # A dictionary-coded column is far larger in memory than the file says, so batches are capped in rows.
 MAX_BATCH_ROWS = 4096
 
+# From the names of all columns to those that are wanted, each under a key.
+Choose = Callable[[list[str]], dict[str, str]]
+
 
 @contextlib.contextmanager
 def seekable(source: Source) -> Iterator[IO[bytes]]:

@@ -53,9 +53,9 @@ def choose_columns(
 ) -> tuple[str, str | None]:
     """The names, as the schema spells them, of the text column and of the id column if there is one."""
     columns = leaves(schema)
-    listed = _listed(list(columns))
+    listed = listed_columns(list(columns))
     names = [*schema.names, *(name for name in columns if name not in schema.names)]  # with any repeats
-    id_column = _named(names, settings.id_column or "id", where)
+    id_column = named(names, settings.id_column or "id", where)
     if settings.id_column and id_column is None:
         raise SparkEmbedError(f"{where} has no column {settings.id_column!r} for --id-column; {listed}")
     if id_column is not None and (id_column not in columns or pa.types.is_nested(columns[id_column].kind)):
@@ -67,7 +67,7 @@ def choose_columns(
         if guess is None or names.count(guess) > 1:
             raise SparkEmbedError(f"{where} has no obvious text column; name it with --text-column; {listed}")
         return guess, id_column
-    text_column = _named(names, settings.text_column, where)
+    text_column = named(names, settings.text_column, where)
     if text_column is None:
         raise SparkEmbedError(f"{where} has no column {settings.text_column!r} for --text-column; {listed}")
     kind = columns[text_column].kind if text_column in columns else "fields"
@@ -85,7 +85,7 @@ def is_prose(value: str) -> bool:
 
 
 def sample_of(batch: pa.RecordBatch, name: str) -> Iterator[str]:
-    values = _column(batch, name)[:SAMPLE_ROWS].cast(pa.large_binary())
+    values = column_of(batch, name)[:SAMPLE_ROWS].cast(pa.large_binary())
     return (value.as_py().decode(errors="replace") for value in values if value.is_valid)
 
 
@@ -96,12 +96,12 @@ def records_of_batch(
     import pyarrow.compute as pc
 
     problems = source.Problems(where, settings, "row")
-    texts = _unchecked_text(_column(batch, text_column))
+    texts = _unchecked_text(column_of(batch, text_column))
     is_tokenized = texts.type == TOKEN_LISTS
     if texts.null_count:
         texts = pc.coalesce(texts, (token_lists([[]]) if is_tokenized else utf8_strings([b""]))[0])
     places = np.arange(first_place, first_place + len(texts), dtype=np.int64)
-    ids = None if id_column is None else _ids(_column(batch, id_column))
+    ids = None if id_column is None else id_strings(column_of(batch, id_column))
     pieces = texts.flatten() if is_tokenized else texts
     if pieces.nbytes <= source.MAX_RECORD_BYTES and not pieces.null_count and is_valid_utf8(pieces):
         return Records(texts, places, ids, column=text_column)
@@ -132,7 +132,7 @@ def _obvious_text(columns: dict[str, Leaf], sample: Sample) -> str | None:
         return None
 
     def values(name: str) -> Iterable[str]:
-        is_string = _item_type(kind := columns[name].kind) in _STRINGS and not _is_list(kind)
+        is_string = _item_type(kind := columns[name].kind) in _STRINGS and not is_list(kind)
         return filter(str.strip, sample(name)) if is_string else ()
 
     def is_rival(name: str) -> bool:
@@ -153,14 +153,14 @@ def _obvious_text(columns: dict[str, Leaf], sample: Sample) -> str | None:
     return None if is_codes or any(is_rival(name) for name in columns if name != guess) else guess
 
 
-def _named(names: Sequence[str], wanted: str, where: str) -> str | None:
+def named(names: Sequence[str], wanted: str, where: str) -> str | None:
     found = [name for name in names if name == wanted] or [n for n in names if plain_name(n) == plain_name(wanted)]
     if len(found) > 1:
         raise SparkEmbedError(f"{where} has {len(found)} columns named {wanted!r}; rename all but one")
     return found[0] if found else None
 
 
-def _column(batch: pa.RecordBatch, name: str) -> pa.Array:
+def column_of(batch: pa.RecordBatch, name: str) -> pa.Array:
     top, *inner = leaves(batch.schema)[name].path if "." in name else [name]
     column = batch.column(top)
     for part in inner:
@@ -168,17 +168,17 @@ def _column(batch: pa.RecordBatch, name: str) -> pa.Array:
     return column
 
 
-def _listed(names: Sequence[str]) -> str:
+def listed_columns(names: Sequence[str]) -> str:
     shown = ", ".join(repr(name[:40]) for name in names[:30]) + (", ..." if len(names) > 30 else "")
     return f"its columns are {shown}" if names else "it has no columns"
 
 
-def _is_list(kind: pa.DataType) -> bool:
+def is_list(kind: pa.DataType) -> bool:
     return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
 
 
 def _item_type(kind: pa.DataType) -> pa.DataType:
-    kind = kind.value_type if _is_list(kind) else kind
+    kind = kind.value_type if is_list(kind) else kind
     return kind.value_type if pa.types.is_dictionary(kind) else kind
 
 
@@ -187,7 +187,7 @@ def _may_be_text(kind: pa.DataType) -> bool:
 
 
 def _is_integer_list(kind: pa.DataType) -> bool:
-    return _is_list(kind) and pa.types.is_integer(kind.value_type)
+    return is_list(kind) and pa.types.is_integer(kind.value_type)
 
 
 def _holds_strings(kind: pa.DataType) -> bool:
@@ -198,12 +198,12 @@ def _unchecked_text(column: pa.Array) -> pa.Array:
     """Strings or lists of them, by way of bytes, so that a cast does not stop at invalid UTF-8 without its row."""
     if _is_integer_list(column.type):
         return column.cast(TOKEN_LISTS)
-    if _is_list(column.type):
+    if is_list(column.type):
         return column.cast(pa.large_list(pa.large_binary())).view(TOKEN_LISTS)
     return column.cast(pa.large_binary()).view(pa.large_string())
 
 
-def _ids(column: pa.Array) -> pa.Array:
+def id_strings(column: pa.Array) -> pa.Array:
     if isinstance(column, pa.ExtensionArray):
         column = column.storage
     try:

@@ -3,7 +3,7 @@
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -13,7 +13,7 @@ from spark_embed.text import separated
 from spark_embed.text.formats import source as limits
 from spark_embed.text.formats.batches import Row, records_of_rows
 from spark_embed.text.formats.columns import TEXT_NAMES, choose_columns, is_prose, plain_name
-from spark_embed.text.formats.source import Source
+from spark_embed.text.formats.source import Problems, Source
 from spark_embed.text.records import Records
 from spark_embed.text.separated import BARE, DOUBLED, ESCAPED, Dialect, evenness
 
@@ -43,45 +43,63 @@ def read_tsv(source: Source) -> Iterator[Records]:
 
 def _read(source: Source, separators: str) -> Iterator[Records]:
     usual_names = {plain_name(source.settings.text_column)} if source.settings.text_column else set(TEXT_NAMES)
+    dialect, rows = first_rows(source, separators, usual_names)
+    if rows and not _is_bare_header(_start(source), rows, source):
+        yield from _records(source, dialect, _layout(rows, usual_names, source))
+
+
+def first_rows(source: Source, separators: str, usual_names: set[str]) -> tuple[Dialect, Rows]:
+    """The dialect that suits a file whose header may have one of these names. Only an empty file has no rows."""
     # Two backslashes within quotes suit both ways, so until a row tells, the file's name does.
     ways = [ESCAPED, DOUBLED] if _SPARK_PART.search(source.url) else [DOUBLED, ESCAPED]
     dialects = [Dialect(mark, ways + [BARE] * (mark == "\t"), limits.MAX_RECORD_BYTES) for mark in separators]
-    start = source.head[: source.head.find(b"\n", _SAMPLE_BYTES) + 1 or None].decode(errors="surrogateescape")
+    start = _start(source)
     trials = {dialect: dialect.first_rows(start, _SAMPLE_ROWS) for dialect in dialects}
     dialect = max(dialects, key=lambda trial: _fit(trials[trial], usual_names))
     rows = _by_last_line(trials[dialect])
-    if _is_bare_header(start, rows, source):
-        return
-    if rows:
-        yield from _records(source, dialect, _layout(rows, usual_names, source))
-    elif any(block.translate(None, f'{separators}" \n'.encode()) for block in source.blocks()):
+    if not rows and any(block.translate(None, f'{separators}" \n'.encode()) for block in source.blocks()):
         raise SparkEmbedError(f"{source.url} has no header near its top; remove the empty or broken rows above it")
+    return dialect, rows
 
 
-def _records(source: Source, dialect: Dialect, layout: _Layout) -> Iterator[Records]:
-    problems, column = source.problems(), layout.header[layout.text]
-    lines = (line.decode(errors="surrogateescape") for _, block in source.line_blocks() for line in io.BytesIO(block))
-    least, most = _width(layout.header), len(layout.header)
+def _start(source: Source) -> str:
+    return source.head[: source.head.find(b"\n", _SAMPLE_BYTES) + 1 or None].decode(errors="surrogateescape")
+
+
+def body_rows(
+    blocks: Iterable[bytes], first_line: int, dialect: Dialect, header: list[str], header_line: int, problems: Problems
+) -> Iterator[tuple[int, list[str], int]]:
+    """The line, the cells and the size of each sound row under the header, in blocks that begin at `first_line`."""
+    lines = (line.decode(errors="surrogateescape") for block in blocks for line in io.BytesIO(block))
+    least, most = _width(header), len(header)
 
     def fits(cells: list[str]) -> bool:
         return len(cells) >= least and not any(cells[most:])
 
+    for line, last, cells, size in dialect.rows(lines, fits):
+        place, last_line = first_line - 1 + line, first_line - 1 + last
+        problems.check_size(place, size - 1)
+        is_blank = cells and not any(map(str.strip, cells))
+        if last_line <= header_line or is_blank or cells == header:  # `cat` repeats the header
+            continue
+        if fits(cells):
+            yield place, cells, size
+        else:
+            reason = f"expected {most} fields, found {len(cells)}" if cells else "quotes that do not pair up"
+            remedy = "put quotes around text that holds the separator" if cells else "mend it"
+            problems.broken(place, reason + f", up to line {last_line}" * (last_line > place), remedy)
+
+
+def _records(source: Source, dialect: Dialect, layout: _Layout) -> Iterator[Records]:
+    problems, column = source.problems(), layout.header[layout.text]
+    blocks = (block for _, block in source.line_blocks())
     rows: list[Row] = []
     held = 0
-    for place, last_line, cells, size in dialect.rows(lines, fits):
-        problems.check_size(place, size - 1)
+    for place, cells, size in body_rows(blocks, 1, dialect, layout.header, layout.header_line, problems):
         if held >= limits.BLOCK_BYTES:
             yield from records_of_rows(rows, problems, column)
             rows, held = [], 0
         held += size
-        is_blank = cells and not any(map(str.strip, cells))
-        if last_line <= layout.header_line or is_blank or cells == layout.header:  # `cat` repeats the header
-            continue
-        if not fits(cells):
-            reason = f"expected {most} fields, found {len(cells)}" if cells else "quotes that do not pair up"
-            remedy = "put quotes around text that holds the separator" if cells else "mend it"
-            problems.broken(place, reason + f", up to line {last_line}" * (last_line > place), remedy)
-            continue
         try:
             text = cells[layout.text].encode() if layout.text < len(cells) else b""
         except UnicodeEncodeError:

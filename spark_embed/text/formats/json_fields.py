@@ -3,7 +3,7 @@
 import itertools
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
@@ -48,7 +48,7 @@ class Fields:
     def text_and_id(self, record: Any) -> tuple[str | list[str], str | None]:
         text, own = record, None
         if isinstance(record, dict):
-            text, own = _at(record, self.text) if self.text else _ABSENT, _at(record, self.own_id)
+            text, own = field_at(record, self.text) if self.text else _ABSENT, field_at(record, self.own_id)
             others = [name for name in self.rivals if _is_textual(record.get(name))]
             if text is _ABSENT:  # writers leave null fields out, but the text may also be under another name
                 others += [name for name in _wordy_names(record) if plain_name(name) not in self._companions]
@@ -67,7 +67,7 @@ class Fields:
     @cached_property
     def _companions(self) -> set[str]:
         """The names that stand beside the text, and so are no other name for it."""
-        with_text = (record for record in self.first_objects() if _at(record, self.text) is not _ABSENT)
+        with_text = (record for record in self.first_objects() if field_at(record, self.text) is not _ABSENT)
         return {plain_name(name) for record in with_text for name, _ in _flat(record)} | {".".join(self.own_id)}
 
 
@@ -95,7 +95,7 @@ def choose_fields(objects: Objects, problems: Problems) -> Fields:
     paths = {name: leaf.path for name, leaf in leaves(schema).items()}
 
     def values(name: str) -> list[str]:
-        return [value for record in sample if isinstance(value := _at(record, paths[name]), str)]
+        return [value for record in sample if isinstance(value := field_at(record, paths[name]), str)]
 
     text, own_id = choose_columns(schema, settings, problems.where, values)
     is_guessed = not settings.text_column and plain_name(text) != "text"
@@ -122,7 +122,7 @@ def _decoder(text: Path, own_id: Path, rivals: tuple[str, ...]) -> msgspec.json.
     return msgspec.json.Decoder(usual | record)
 
 
-def _at(record: Any, path: Path) -> Any:
+def field_at(record: Any, path: Path) -> Any:
     """A field's value, in any letter case."""
     for name in path:
         if not isinstance(record, dict):
@@ -132,6 +132,14 @@ def _at(record: Any, path: Path) -> Any:
         else:
             record = next((value for key, value in record.items() if plain_name(key) == plain_name(name)), _ABSENT)
     return record if path else _ABSENT
+
+
+def field_paths(records: Iterable[dict[str, Any]]) -> dict[str, Path]:
+    """The fields that any of the objects has, by name, where `a.b` is a field within `a`."""
+    kinds: dict[str, Any] = {}
+    for record in {tuple(name for name, _ in _flat(record)): record for record in records}.values():
+        _merge(kinds, record)
+    return {name: leaf.path for name, leaf in leaves(pa.schema(_arrow_type(kinds))).items()}
 
 
 def _flat(record: dict[str, Any], depth: int = 0) -> Iterator[tuple[str, Any]]:

@@ -35,7 +35,7 @@ def can_split(source: Source) -> bool:
     """Whether each line is a record, and the file's first lines settle where the text is."""
     if _OVER_SEVERAL_LINES.match(source.head) or _is_one_array(source) or source.head.count(b"\n") < 2:
         return False
-    return (
+    return bool(source.settings.item_column) or (
         not any(_first_objects(source)) or choose_fields(partial(_first_objects, source), source.problems()).is_settled
     )
 
@@ -61,11 +61,43 @@ def read_lines(source: Source) -> Iterator[Records]:
             try:
                 record = decode(line)
             except (msgspec.DecodeError, ValueError, RecursionError):
-                rows += _unusual(place, line, fields, problems)
+                rows += _row(place, _unusual_value(place, line, problems), fields, problems)
                 continue
             text, own = (record, None) if isinstance(record, str | list) else (record.text, record.id)
             rows.append((place, text.encode() if isinstance(text, str) else text, None if own is None else str(own)))
         yield from records_of_rows(rows, problems, fields.column)
+
+
+def objects(source: Source) -> Iterator[tuple[Problems, list[tuple[int, dict[str, Any]]]]]:
+    """A file's objects with their places, a block's worth at a time."""
+    has_lines = not (_is_one_array(source) or _OVER_SEVERAL_LINES.match(source.head))
+    problems = source.problems("line" if has_lines else "record")
+    for placed in _placed_lines(source, problems) if has_lines else _placed_values(source, problems):
+        found = []
+        for place, value in placed:
+            if isinstance(value, dict):
+                found.append((place, value))
+            elif value is not None:
+                problems.broken(place, "not a JSON object")
+        yield problems, found
+
+
+def _placed_lines(source: Source, problems: Problems) -> Iterator[list[tuple[int, Any]]]:
+    def value(place: int, line: bytes) -> Any:
+        try:
+            return msgspec.json.decode(line)
+        except (msgspec.DecodeError, ValueError, RecursionError):
+            return _unusual_value(place, line, problems)
+
+    for first, block in source.line_blocks():
+        yield [(place, value(place, line)) for place, line in enumerate(io.BytesIO(block), first)]
+
+
+def _placed_values(source: Source, problems: Problems) -> Iterator[list[tuple[int, Any]]]:
+    place = 1
+    for values in _values(source, problems):
+        yield list(enumerate(values, place))
+        place += len(values)
 
 
 def _read_values(source: Source) -> Iterator[Records]:
@@ -128,15 +160,16 @@ def _first_objects(source: Source) -> Iterator[dict[str, Any]]:
     return _objects(io.BytesIO(source.head))
 
 
-def _unusual(place: int, line: bytes, fields: Fields, problems: Problems) -> list[Row]:
+def _unusual_value(place: int, line: bytes, problems: Problems) -> Any:
+    """None for a blank or a broken line."""
     try:
-        return _row(place, _parsed(line), fields, problems) if line.strip() else []
+        return _parsed(line) if line.strip() else None
     except UnicodeDecodeError:
         problems.undecodable(place)
     except (ValueError, RecursionError) as error:
         detail = f" at character {error.pos + 1}" if isinstance(error, json.JSONDecodeError) else ""
         problems.broken(place, f"not valid JSON{detail}")
-    return []
+    return None
 
 
 def _row(place: int, record: Any, fields: Fields, problems: Problems) -> list[Row]:

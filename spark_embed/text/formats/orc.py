@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 
-from spark_embed.text.formats.columnar import MAX_BATCH_ROWS, damage, seekable
-from spark_embed.text.formats.columns import choose_columns, leaves, records_of_batch, sample_of
+import pyarrow as pa
+
+from spark_embed.text.formats.columnar import MAX_BATCH_ROWS, Choose, damage, seekable
+from spark_embed.text.formats.columns import choose_columns, column_of, leaves, records_of_batch, sample_of
 from spark_embed.text.formats.source import Source
 from spark_embed.text.records import Records
 
@@ -30,4 +32,20 @@ def read(source: Source) -> Iterator[Records]:
             for start in range(0, len(stripe), MAX_BATCH_ROWS):
                 batch = stripe.slice(start, MAX_BATCH_ROWS)
                 yield records_of_batch(batch, *chosen, place, source.url, source.settings)
+                place += len(batch)
+
+
+def named_batches(source: Source, choose: Choose, most_rows: int) -> Iterator[tuple[int, dict[str, pa.Array]]]:
+    from pyarrow import orc
+
+    place = 1
+    with damage(source, "ORC", lambda: place), seekable(source) as file:
+        table = orc.ORCFile(file)
+        known = leaves(table.schema)
+        chosen = choose(list(known)) if table.nrows else {}
+        for index in range(table.nstripes):
+            stripe = table.read_stripe(index, list({known[name].path[0] for name in chosen.values()}))
+            for start in range(0, len(stripe), most_rows):
+                batch = stripe.slice(start, most_rows)
+                yield place, {key: column_of(batch, name) for key, name in chosen.items()}
                 place += len(batch)

@@ -6,8 +6,8 @@ from typing import IO, Any
 
 import pyarrow as pa
 
-from spark_embed.text.formats.columnar import MAX_BATCH_ROWS, damage, seekable
-from spark_embed.text.formats.columns import SAMPLE_ROWS, choose_columns, records_of_batch, sample_of
+from spark_embed.text.formats.columnar import MAX_BATCH_ROWS, Choose, damage, seekable
+from spark_embed.text.formats.columns import SAMPLE_ROWS, choose_columns, column_of, leaves, records_of_batch, sample_of
 from spark_embed.text.formats.source import BLOCK_BYTES, Source
 from spark_embed.text.records import Records
 
@@ -23,26 +23,39 @@ def rows_by_group(source: Source) -> list[int]:
 
 
 def read(source: Source) -> Iterator[Records]:
-    place = source.first_place
-    with damage(source, "Parquet", lambda: place), seekable(source) as file:
+    with damage(source, "Parquet", lambda: source.first_place), seekable(source) as file:
         table = _table(file)
         if not table.metadata.num_rows:
             return
         choose = partial(choose_columns, table.schema_arrow, source.settings, source.url)
         chosen = choose()
-        columns = list({name for name in chosen if name is not None})
-        groups = source.span or range(table.num_row_groups)
+        for place, batch in _batches(source, table, {name for name in chosen if name is not None}, MAX_BATCH_ROWS):
+            if place == 1:  # the first values may yet speak against a guess
+                choose(partial(_sample, table, batch))
+            yield records_of_batch(batch, *chosen, place, source.url, source.settings)
+
+
+def named_batches(source: Source, choose: Choose, most_rows: int) -> Iterator[tuple[int, dict[str, pa.Array]]]:
+    with damage(source, "Parquet", lambda: source.first_place), seekable(source) as file:
+        table = _table(file)
+        if table.metadata.num_rows:
+            chosen = choose(list(leaves(table.schema_arrow)))
+            for place, batch in _batches(source, table, set(chosen.values()), most_rows):
+                yield place, {key: column_of(batch, name) for key, name in chosen.items()}
+
+
+def _batches(source: Source, table: Any, columns: set[str], most_rows: int) -> Iterator[tuple[int, pa.RecordBatch]]:
+    place, groups = source.first_place, source.span or range(table.num_row_groups)
+    with damage(source, "Parquet", lambda: place):
         for index in groups:
             group = table.metadata.row_group(index)
             # Sizes by column would be closer, but asking for them aborts the process on a damaged footer.
             row_bytes = max(1, group.total_byte_size // max(1, group.num_rows))
             if len(columns) == table.metadata.num_columns:
                 source.problems("row").check_size(place, row_bytes)  # before any page is unpacked
-            rows, end = min(MAX_BATCH_ROWS, 1 + BLOCK_BYTES // row_bytes), place + group.num_rows
-            for batch in table.iter_batches(rows, [index], columns, use_threads=False):
-                if place == 1:  # the first values may yet speak against a guess
-                    choose(partial(_sample, table, batch))
-                yield records_of_batch(batch, *chosen, place, source.url, source.settings)
+            rows, end = min(most_rows, 1 + BLOCK_BYTES // row_bytes), place + group.num_rows
+            for batch in table.iter_batches(rows, [index], list(columns), use_threads=False):
+                yield place, batch
                 place += len(batch)
             if place != end:
                 raise pa.ArrowInvalid(f"a row group declares {group.num_rows} rows")

@@ -1,0 +1,140 @@
+"""Event logs: hit rates against the baselines, and speed against the usual ways.
+
+As `python -m benchmarks.events NAME JSON` it runs one of those ways, in a process of its own.
+"""
+
+import json
+import shutil
+import sys
+
+import numpy as np
+import pandas as pd
+
+import spark_embed
+from benchmarks.measure import CORES, measure, ours, times
+from benchmarks.peers import session
+from spark_embed.engine.session import local_session
+
+RETAIL = {"item_column": "StockCode", "sequence_column": "InvoiceNo", "time_column": "InvoiceDate"}
+GENERATED = {"item_column": "item", "sequence_column": "session", "time_column": "time"}
+EVENTS_PER_FILE = 2_000_000
+
+
+def retail(bench, shuffled=False):
+    """The earliest nine tenths of the invoices, and the file of the last tenth."""
+    days = sorted((bench.shared / "events/retail").glob("*.csv.gz"))
+    log = pd.concat([pd.read_csv(day, dtype=str) for day in days], ignore_index=True)
+    starts = log.groupby("InvoiceNo", sort=False).InvoiceDate.min().sort_values(kind="stable")
+    if shuffled:
+        log = log.assign(InvoiceDate=log.InvoiceNo.map(starts)).sample(frac=1, random_state=0)
+    is_late = log.InvoiceNo.isin(starts.index[len(starts) * 9 // 10 :])
+    return log[~is_late], saved(bench, "later", log[is_late])
+
+
+def saved(bench, name, log):
+    log.to_parquet(path := bench.work / f"events-{name}.parquet", index=False)
+    return path
+
+
+def hit_rate(store, later):
+    return spark_embed.evaluate_next(store, later)[0].hit_rate
+
+
+def event_quality(bench, budget="5m", spark=None):
+    spark = spark or local_session()
+    for name, shuffled in ("Retail", False), ("Retail, each invoice shuffled", True):
+        log, later = retail(bench, shuffled)
+        spark_embed.run(saved(bench, "log", log), bench.new_store(), spark=spark, quiet=True, **RETAIL)
+        model, counts, commonest = spark_embed.evaluate_next(bench.store, later)
+        spark_embed.tune(bench.store, config := bench.work / "best.toml", budget=budget, spark=spark)
+        spark_embed.train_store(bench.store, config=config, spark=spark, quiet=True)
+        yield {
+            "Log": name,
+            "Defaults": model.hit_rate,
+            f"After `tune`, {budget}": hit_rate(bench.store, later),
+            "Co-occurrence counts": counts.hit_rate,
+            "Commonest items": commonest.hit_rate,
+        }
+
+
+def event_upkeep(bench, workers=32, appends=30, spark=None):
+    spark, (log, later) = spark or local_session(), retail(bench)
+
+    def run(inputs, store, **options):
+        spark_embed.run(inputs, store, spark=spark, quiet=True, **RETAIL, **options)
+
+    for count in 1, workers:
+        run(saved(bench, "log", log), bench.new_store(), workers=count)
+        yield {"Job": f"{count} worker(s)", "Hit rate": hit_rate(bench.store, later)}
+    day = log.InvoiceDate.str[:10]
+    last_days = sorted(set(day))[-appends:]
+    run(saved(bench, "0", log[day < last_days[0]]), bench.new_store(), workers=1)
+    for each in last_days:
+        run(saved(bench, each, log[day == each]), bench.store, append=True, workers=1)
+    yield {"Job": f"1 worker, {appends} daily appends", "Hit rate": hit_rate(bench.store, later)}
+
+
+def generated(bench, events, items=100_000):
+    """Sessions of ten events on average, which drift through the catalogue. Each file is in order of time."""
+    folder = bench.work / "generated-events"
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    for first in range(0, events, EVENTS_PER_FILE):
+        random, size = np.random.default_rng(first), min(EVENTS_PER_FILE, events - first)
+        sessions = np.cumsum(random.random(size) < 0.1)
+        starts = np.searchsorted(sessions, sessions)
+        drift = np.cumsum(random.geometric(0.2, size))
+        item = ((items ** random.random(size)).astype(int)[starts] + drift - drift[starts]) % items
+        time = 1_700_000_000 + (first + starts) // 100 + 20 * (np.arange(size) - starts)
+        log = pd.DataFrame({"session": first + sessions, "item": item, "time": time})
+        log.sort_values("time").to_parquet(folder / f"part-{first // EVENTS_PER_FILE:05d}.parquet", index=False)
+    return folder
+
+
+def event_speed(bench, events=50_000_000, epochs=3, window=5):
+    """All train skip-gram with the same window on both sides. Where they have them: 5 negatives, no subsampling."""
+    log, shape = generated(bench, events), {"epochs": epochs, "window": window}
+
+    def our_run(log):
+        return ours("run", [log], bench.store, direction="both", negatives=5, **shape, **GENERATED)
+
+    def row(job, count, measured, **more):
+        return {
+            "Job": job,
+            "Events": count,
+            "Seconds": measured.seconds,
+            "Largest Python MB": measured.largest_python,
+        } | more
+
+    own = our_run(log)
+    yield row("spark-embed run", events, own, **{"Against ours": None})
+    for job, way in ("pandas and gensim", pandas_gensim), ("`collect_list` and MLlib", collect_list_mllib):
+        arguments = json.dumps({"log": str(log), **shape})
+        other = measure([sys.executable, "-m", "benchmarks.events", way.__name__, arguments])
+        yield row(job, events, other, **{"Against ours": times(other.seconds, own.seconds)})
+    larger = our_run(generated(bench, 10 * events))
+    yield row("spark-embed run", 10 * events, larger, **{"Against ours": times(larger.seconds, own.seconds)})
+
+
+def pandas_gensim(log, epochs, window):
+    """Through a file of lines, which is gensim's quickest input."""
+    from gensim.models import Word2Vec
+
+    events = pd.read_parquet(log).sort_values(["session", "time"], kind="stable")
+    items, cuts = events.item.to_numpy(), np.flatnonzero(np.diff(events.session.to_numpy())) + 1
+    with open(lines := f"{log}.txt", "w") as file:
+        file.writelines(" ".join(map(str, each.tolist())) + "\n" for each in np.split(items, cuts))
+    Word2Vec(corpus_file=lines, sg=1, sample=0, window=window, epochs=epochs, workers=CORES)
+
+
+def collect_list_mllib(log, epochs, window):
+    from pyspark.ml.feature import Word2Vec
+    from pyspark.sql import functions
+
+    items = functions.expr("transform(array_sort(collect_list(struct(time, item))), each -> string(each.item))")
+    sessions = session().read.parquet(log).groupBy("session").agg(items.alias("items"))
+    Word2Vec(inputCol="items", windowSize=window, maxIter=epochs, numPartitions=CORES, seed=1).fit(sessions)
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]](**json.loads(sys.argv[2]))

@@ -1,0 +1,1 @@
+"""Reads event logs: rows with an item, a sequence and a time."""

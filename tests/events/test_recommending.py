@@ -1,0 +1,101 @@
+import json
+from collections import Counter
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import spark_embed
+from spark_embed import Recommender, SparkEmbedError, Store, evaluate_next
+from spark_embed.engine.in_process import InProcessEngine
+from spark_embed.kernels.best_companions import best_companions
+from spark_embed.kernels.event_order import by_group
+from spark_embed.store.tables import matrix_of
+from spark_embed.vectors.next_item import score_of
+from tests.corpora import command, topic_lines, write_shards
+from tests.events.logs import COLUMNS, ITEMS, baskets, saved, walks
+
+METHODS = ("sgns", "cbow", "fasttext", "glove", "svd")
+
+
+@pytest.fixture(scope="module")
+def shop(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("shop")
+    options = {"method": METHODS, "tables": "recommendations/sgns", "dim": 16, "threads": 1, "quiet": True, **COLUMNS}
+    spark_embed.run(saved(folder / "log.csv", walks()), folder / "store", spark=InProcessEngine(), **options)
+    saved(folder / "later.csv", walks(100, seed=1))
+    return folder / "store"
+
+
+def test_the_window_comes_from_the_data(shop, count, store, tmp_path):
+    ordered = Store(shop).version.artifacts["sequences"]
+    assert ordered.is_ordered and ordered.window <= 3
+    count(saved(tmp_path / "baskets.csv", baskets()))
+    unordered = Store(store).version.artifacts["sequences"]
+    assert not unordered.is_ordered and unordered.window >= 5
+
+
+def test_recommendations_are_the_best_scores_of_the_contexts(shop):
+    contexts, table = Store(shop).read("contexts/sgns"), Store(shop).read("recommendations/sgns").to_pandas()
+    words = contexts["word"].to_pylist()
+    scores = matrix_of(contexts["query"], 16) @ matrix_of(contexts["candidate"], 16).T + contexts["bias"].to_numpy()
+    np.fill_diagonal(scores, -np.inf)
+    assert len(table) == 10 * ITEMS
+    for word, row in zip(words, scores, strict=True):
+        own, best = table[table.word == word].sort_values("rank"), np.argsort(-row)[:10]
+        assert list(own["rank"]) == list(range(1, 11))
+        assert list(own.recommended) == [words[id_] for id_ in best]
+        np.testing.assert_allclose(own.score, row[best], atol=1e-4)
+
+
+def test_every_method_and_both_baselines_are_scored(shop):
+    *models, counts, commonest = evaluate_next(shop, shop.parent / "later.csv")
+    assert [score.method for score in models] == list(METHODS)
+    assert min(score.hit_rate for score in models) > 2 * commonest.hit_rate
+    assert models[0].hit_rate > 0.98 and counts.hit_rate == 1
+    assert commonest.catalogue == 11 / ITEMS and commonest.pairs == 700
+
+
+@pytest.mark.parametrize("options", [{}, {"sample": 0.01}, {"method": "fasttext"}], ids=str)
+def test_the_score_is_the_log_of_a_chance(run, store, tmp_path, options):
+    """Items are drawn independently, so any item is followed by the others as often as they occur."""
+    log, chances = walks(1500), 1 / np.arange(1, 9)
+    log["item"] = np.random.default_rng(0).choice(8, len(log), p=chances / chances.sum())
+    run(saved(tmp_path / "log.csv", log), epochs=5, rate=0.01, **options)
+    found = dict(Recommender.of(store).recommend(7))
+    assert found["0"] - found["5"] == pytest.approx(np.log(6), abs=0.45)
+
+
+def test_a_session_is_continued_from_its_end(shop):
+    done = command("recommend", shop, "30", "sold-out", "10.0", "11", "-k", "6", "--json")
+    assert {row["recommended"] for row in json.loads(done.stdout)} >= {"12", "13", "14"}
+    assert "passed over the unknown 'sold-out'" in done.stderr
+    with pytest.raises(SparkEmbedError, match="'sold-out' is not among"):
+        Recommender.of(shop).recommend("sold-out")
+
+
+def test_text_can_have_recommendations_too(engine, store, tmp_path):
+    corpus = write_shards(tmp_path / "text", topic_lines(200))
+    spark_embed.run(corpus, store, tables="recommendations/cbow", dim=8, epochs=1, spark=engine, quiet=True)
+    assert Store(store).methods == ["cbow"] and len(Store(store).read("recommendations/cbow"))
+    with pytest.raises(SparkEmbedError, match="holds no events"):
+        evaluate_next(store, corpus)
+
+
+def test_measures():
+    offers, pairs = np.array([[1, 2], [0, -1]]), np.array([[0, 1], [0, 2], [0, 3], [3, 2]])
+    assert score_of("m", offers, pairs, 6)[1:] == pytest.approx((2 / 4, (1 + 1 / np.log2(3)) / 4, 3 / 6, 4))
+
+
+@given(st.lists(st.lists(st.integers(0, 7), max_size=8), min_size=1, max_size=6), st.integers(0, 2), st.integers(1, 8))
+def test_the_counts_baseline_equals_a_slow_count(lines, window, k):
+    weights = Counter()
+    for line in lines:
+        for (at, first), (to, second) in ((a, b) for a in enumerate(line) for b in enumerate(line)):
+            weights[first, second] += 1 / abs(at - to) if 0 < abs(at - to) <= window else 0
+    ids = np.array([id_ for line in lines for id_ in (*line, -1)], np.int32)
+    found = best_companions(ids, *by_group(np.where(ids < 0, 8, ids), 9), np.arange(8), 8, window, k)
+    for item in range(8):
+        others = sorted(set(range(8)) - {item}, key=lambda other: (-weights[item, other], other))
+        assert found[item].tolist() == [*others, -1][:k]
