@@ -12,8 +12,7 @@ from spark_embed.kernels.random import alias_table
 from spark_embed.kernels.simd import LANES, aligned_rows, fma, splat, sums, total
 from spark_embed.steps.vocabulary import Vocabulary, tokenized_corpus
 from spark_embed.store.segments import read_segment
-from spark_embed.train.word2vec.layout import keep_probabilities, noise_probabilities
-from spark_embed.train.word2vec.worker import NOISE_USES
+from spark_embed.train.word2vec.working_set import keep_probabilities
 
 REPEATS = 10**8
 
@@ -42,11 +41,11 @@ def kernel_limit(bench):
     store = spark_embed.Store(bench.store)
     words, counts, _ = Vocabulary.of(store).read().values()
     tokens = np.concatenate([read_segment(held.name).ids_in(words) for held in tokenized_corpus(store).segments])
-    keep, nothing = keep_probabilities(counts, 1e-4), np.empty(0, np.float32)
-    tables = (keep * (2**32 - 1)).astype(np.uint32), alias_table(noise_probabilities(counts))
+    keep, nothing = keep_probabilities(counts, 1e-4, counts.sum()), np.empty(0, np.float32)
+    tables = (keep * (2**32 - 1)).astype(np.uint32), alias_table(counts**0.75)
     for dim in (100, 300):
         objective = Objective(
-            dim, 5, 5, False, *tables, np.empty(0, np.int64), np.empty(0, np.int32), nothing, NOISE_USES
+            dim, 5, 5, False, True, *tables, np.empty(0, np.int64), np.empty(0, np.int32), nothing, nothing
         )
         model = aligned_rows(2 * len(words), dim)
         model[len(words) :, :dim] = np.random.default_rng(0).uniform(-1 / dim, 1 / dim, (len(words), dim))

@@ -17,6 +17,8 @@ from spark_embed.engine.operations import Engine
 MEGABYTE = 1 << 20
 # A Python worker with NumPy, Arrow and compiled kernels, before it holds any data.
 IDLE_WORKER_BYTES = 250 * MEGABYTE
+FEWEST_WORKER_BYTES = 16 * MEGABYTE
+USABLE_FRACTION = 0.75  # the rest is for what passes through a worker, and for other processes
 PATIENCE_SECONDS = 30
 CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
@@ -57,30 +59,26 @@ def _probe(inputs: Sequence[str], folder: str) -> str:
     return url
 
 
-def check_memory(engine: Engine, what: str, worker_bytes: int, workers: int, to_lower: str) -> int:
-    """Refuses a model that the workers cannot hold. Returns the estimate for one worker."""
-    each, conf = worker_bytes + IDLE_WORKER_BYTES, engine.conf
+def worker_bytes(engine: Engine, megabytes: int | None, workers: int) -> int:
+    """The bytes of model that one of these workers may hold: those of --worker-memory, or what its executor has."""
+    if megabytes:
+        return megabytes * MEGABYTE
+    conf = engine.conf
     slots = engine.local_slots or int(conf.get("spark.executor.cores", engine.task_cores)) // engine.task_cores
     at_once = max(1, min(workers, slots))
-    needed = each * at_once
     free, address_room, address_limit = _memory() if engine.local_slots else engine.once(_memory)
-    # Kernels, BLAS and mapped files have yet to take their address space.
-    if address_limit and address_room < each:
-        granted = _bytes(conf.get("spark.executor.pyspark.memory", "0")) or address_limit
-        factor = (address_limit - address_room + each) / address_limit
-        room, remedy = address_room, f"add --conf spark.executor.pyspark.memory={_megabytes(granted * factor)}"
-    elif conf.get("spark.master", "").startswith(("yarn", "k8s")) and (room := _container_bytes(conf)) < needed:
-        remedy = f"add --conf spark.executor.memoryOverhead={_megabytes(needed)}"
-    elif free < needed:
-        room, remedy = free, "use a machine with more memory"
-        if at_once > 1:
-            remedy = f"run one worker at a time with --conf spark.task.cpus={slots * engine.task_cores} or --workers 1"
-    else:
-        return each
-    raise SparkEmbedError(
-        f"{what} needs {each:,} bytes per worker, {at_once} at once, and there is room for {max(room, 0):,}; "
-        f"{remedy}, or make the model smaller with {to_lower}"
-    )
+    rooms = {"use a machine with more free memory": free // at_once}
+    if address_limit:
+        rooms["raise spark.executor.pyspark.memory"] = address_room
+    if conf.get("spark.master", "").startswith(("yarn", "k8s")):
+        rooms["raise spark.executor.memoryOverhead"] = _container_bytes(conf) // at_once
+    remedy, room = min(rooms.items(), key=lambda each: each[1])
+    if (usable := int(USABLE_FRACTION * (room - IDLE_WORKER_BYTES))) < FEWEST_WORKER_BYTES:
+        needed = (IDLE_WORKER_BYTES + FEWEST_WORKER_BYTES / USABLE_FRACTION) / MEGABYTE
+        raise SparkEmbedError(
+            f"a worker needs {needed:,.0f} MB, {at_once} at once, and each has room for {room // MEGABYTE:,}; {remedy}"
+        )
+    return usable
 
 
 def _memory() -> tuple[int, int, int]:
@@ -106,8 +104,3 @@ def _container_bytes(conf: dict[str, str]) -> int:
 def _bytes(size: str) -> int:
     number, unit = re.findall(r"(\d+)\s*([bkmgtp]?)", size.lower())[0]
     return int(number) << 10 * "bkmgtp".index(unit or "m")
-
-
-def _megabytes(size: float) -> str:
-    """With a quarter to spare."""
-    return f"{round(1.25 * size / MEGABYTE)}m"

@@ -1,4 +1,4 @@
-"""Takes a worker's changes out of its model, and weighs the sum of all workers' changes. See docs/merge.md."""
+"""Moves rows and their deltas in half precision, and weighs the sum of a round's deltas. See docs/merge.md."""
 
 import numpy as np
 
@@ -17,61 +17,53 @@ def _from_half(half: np.uint16) -> np.float32:
 
 
 @kernel
-def halved(values: np.ndarray) -> np.ndarray:
-    """Flat float32 values as bfloat16."""
-    halves = np.empty(len(values), np.uint16)
-    for index in range(len(values)):
-        halves[index] = _to_half(values[index])
+def halved_rows(block: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """Some rows of a float32 matrix, as bfloat16."""
+    halves = np.empty((len(places), block.shape[1]), np.uint16)
+    for index, place in enumerate(places):
+        row, halved = block[place], halves[index]
+        for column in range(len(row)):
+            halved[column] = _to_half(row[column])
     return halves
 
 
 @kernel
-def fill_block(model: np.ndarray, base: np.ndarray, block: int, blocks: int) -> None:
-    """Sets a block's rows of `model` to the bfloat16 `base`."""
-    for place in range(len(base)):
-        row, halves = model[place * blocks + block], base[place]
-        for column in range(len(halves)):
-            row[column] = _from_half(halves[column])
+def fill_rows(model: np.ndarray, rows: np.ndarray, halves: np.ndarray) -> None:
+    """Sets some rows of `model` to the bfloat16 `halves`."""
+    for index, number in enumerate(rows):
+        row, halved = model[number], halves[index]
+        for column in range(len(halved)):
+            row[column] = _from_half(halved[column])
 
 
 @kernel
-def take_changes(
-    model: np.ndarray, base: np.ndarray, block: int, blocks: int, updates: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """A block's updated rows: their places in it, their `updates`, and `model - base`; bfloat16, as `base` is.
-
-    Puts `model` back to `base` and `updates` to zero, for the next worker.
-    """
-    places = np.flatnonzero(updates[block::blocks]).astype(np.int32)
-    scores, changes = np.empty(len(places), np.float32), np.empty((len(places), base.shape[1]), np.uint16)
-    for index, place in enumerate(places):
-        row = place * blocks + block
-        scores[index], updates[row] = updates[row], 0
-        trained, before, change = model[row], base[place], changes[index]
+def deltas_of(model: np.ndarray, rows: np.ndarray, halves: np.ndarray) -> np.ndarray:
+    """How far some rows have moved since `fill_rows`, as bfloat16."""
+    deltas = np.empty(halves.shape, np.uint16)
+    for index, number in enumerate(rows):
+        trained, before, delta = model[number], halves[index], deltas[index]
         for column in range(len(before)):
-            change[column] = _to_half(trained[column] - _from_half(before[column]))
-        for column in range(len(before)):
-            trained[column] = _from_half(before[column])
-    return places, scores, changes
+            delta[column] = _to_half(trained[column] - _from_half(before[column]))
+    return deltas
 
 
 @kernel
-def add_changes(
+def add_deltas(
     places: np.ndarray,
-    scores: np.ndarray,
-    changes: np.ndarray,
+    slopes: np.ndarray,
+    deltas: np.ndarray,
     sums: np.ndarray,
-    updates: np.ndarray,
-    workers: np.ndarray,
+    slope_sums: np.ndarray,
+    shares: np.ndarray,
 ) -> None:
-    """Adds one worker's `take_changes`, flat, to a block's `sums`, `updates` and number of `workers` per row."""
-    width = sums.shape[1]
+    """Adds one share's deltas and slopes to a block's sums, and counts the `shares` that moved each row."""
     for index, place in enumerate(places):
-        updates[place] += scores[index]
-        workers[place] += 1
-        total, change = sums[place], changes[index * width : (index + 1) * width]
-        for column in range(width):
-            total[column] += _from_half(change[column])
+        if slopes[index]:
+            slope_sums[place] += slopes[index]
+            shares[place] += 1
+            total, delta = sums[place], deltas[index]
+            for column in range(len(delta)):
+                total[column] += _from_half(delta[column])
 
 
 @inlined
@@ -82,10 +74,10 @@ def _mean_decay(x: np.float32) -> np.float32:
 
 
 @kernel
-def weigh_directions(sums: np.ndarray, exposures: np.ndarray, workers: np.ndarray, curvatures: np.ndarray) -> None:
+def weigh_directions(sums: np.ndarray, exposures: np.ndarray, shares: np.ndarray, curvatures: np.ndarray) -> None:
     """Scales sums[row, direction] by (1 - exp(-Nλ)) / (N (1 - exp(-λ))), with λ = exposure * curvature / N."""
     for row in range(len(sums)):
-        values, count = sums[row], workers[row]
+        values, count = sums[row], shares[row]
         each = np.float32(exposures[row] / count)
         for direction in range(len(curvatures)):
             depth = min(each * curvatures[direction], np.float32(50))

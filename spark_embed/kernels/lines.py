@@ -21,14 +21,14 @@ def line_spans(ids: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def spans_around(ids: np.ndarray, is_marked: np.ndarray, spans: np.ndarray, reach: int) -> np.ndarray:
-    """The stretches of the given lines that lie within `reach` of a marked word."""
+def spans_around(ids: np.ndarray, marks: np.ndarray, spans: np.ndarray, reach: int) -> np.ndarray:
+    """The stretches of the given lines that lie within `reach` of a marked word. `marks` has a bit per word."""
     found = np.empty((len(ids) // 2 + 1, 2), np.int64)
     count = 0
     for line in range(len(spans)):
         first = count
         for at in range(spans[line, 0], spans[line, 1]):
-            if is_marked[ids[at]]:
+            if marks[ids[at] >> 3] >> (ids[at] & 7) & 1:
                 if count == first or found[count - 1, 1] < at - reach:
                     found[count, 0] = max(at - reach, spans[line, 0])
                     count += 1

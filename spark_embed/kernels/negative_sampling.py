@@ -1,10 +1,11 @@
 """Trains skip-gram, CBOW and fastText on a stream of word ids.
 
-The model is one matrix. Of V words, word w has the output row w and the input row V + w. In fastText its input is the
-mean of that row and its n-grams' rows, `ngram_rows[ngram_starts[w] : ngram_starts[w + 1]]`.
+The model is one matrix. Of V words, word w has the output row w and the input row V + w. Its input is the mean of that
+row and any extra rows that the objective lists for it, such as those of fastText's n-grams.
 
 As a word enters the window its input is pooled into a slot of a small ring. Steps work on the slots, which stay in
-the first-level cache. As the word leaves, what its slot has gained is added to each of its rows.
+the first-level cache. As the word leaves, what its slot has gained is added to each of its rows: once, however often
+the word lists the row.
 """
 
 from typing import Any, NamedTuple
@@ -31,6 +32,7 @@ LONGEST_LINE = 1000
 BATCH = 2 * LONGEST_LINE
 STEPS_AHEAD = 2
 ROWS_AHEAD = 6
+NOISE_USES = 4  # how many windows each drawn negative serves
 
 
 class _Batch(NamedTuple):
@@ -64,27 +66,31 @@ def _subsample(tokens: np.ndarray, at: int, objective: Objective, seed: int, bat
         for position in range(line_start, size):
             radius = batch.last[position]
             batch.first[position] = max(position - radius, line_start)
-            batch.last[position] = min(position + radius, size - 1)
+            batch.last[position] = min(position + radius * objective.two_sided, size - 1)
     return size, at
 
 
 @inlined
 def _choose_outputs(
-    model: np.ndarray, objective: Objective, seed: int, batch: _Batch, size: int, zeros: int, updates: np.ndarray
+    model: np.ndarray, objective: Objective, seed: int, batch: _Batch, size: int, zeros: int, slopes: np.ndarray
 ) -> tuple[int, int]:
-    """Draws the negatives. Returns the number of predictions and of scores; counts the scores per row in `updates`."""
+    """Draws the negatives. Returns the number of predictions and of scores."""
     base, stride, padded = np.int64(model.ctypes.data), model.strides[0], len(batch.outputs) // (BATCH + STEPS_AHEAD)
     # A noise word serves again once the window has moved on, while its row is still in this core's cache.
     slots, lag = size * padded, (3 * objective.window + 1) * padded
-    for first in range(0, slots, objective.noise_uses * lag):
+    for first in range(0, slots, NOISE_USES * lag):
         for drawn in range(first, min(first + lag, slots)):
             noise_word = from_alias(objective.noise, draw(seed, drawn))
-            for place in range(drawn, min(first + objective.noise_uses * lag, slots), lag):
+            for place in range(drawn, min(first + NOISE_USES * lag, slots), lag):
                 batch.outputs[np.uint64(place)] = noise_word
     predictions = scores = 0
+    # A row's σ average 1 / (1 + negatives), and σ(1 - σ) is concave: its tangent there bounds the row's sum.
+    of_noise = 1 / (1 + objective.negatives) ** 2
+    of_centre = objective.negatives**2 * of_noise
     for position in range(size):
         centre = np.int64(batch.words[position])
-        inputs = 1 if objective.pooled else batch.last[position] - batch.first[position]
+        inputs = batch.last[position] - batch.first[position]
+        inputs = min(inputs, 1) if objective.pooled else inputs
         predictions += inputs
         for index in range(padded):
             slot = np.uint64(position * padded + index)
@@ -93,38 +99,41 @@ def _choose_outputs(
                 batch.outputs[slot], batch.output_paces[slot] = zeros, 0
             else:
                 batch.outputs[slot] = base + word * stride
-                batch.output_paces[slot] = _note(word, inputs, objective.paces, updates)
+                slope = inputs * (of_noise if index else of_centre)
+                batch.output_paces[slot] = _note(word, slope, np.float32(1), objective.paces, slopes)
                 scores += inputs
     return predictions, scores
 
 
 @inlined
-def _note(row: int, scores: int, paces: np.ndarray, updates: np.ndarray) -> np.float32:
-    """Counts a row's scores and returns its pace."""
-    if len(updates):
-        updates[np.uint64(row)] += np.float32(scores)
-    return paces[np.uint64(row)] if len(paces) else np.float32(1)
+def _note(row: int, slope: float, gain: np.float32, paces: np.ndarray, slopes: np.ndarray) -> np.float32:
+    """Returns a row's pace, and adds to its slopes at that pace."""
+    pace = gain * paces[np.uint64(row)] if len(paces) else gain
+    if len(slopes):
+        slopes[np.uint64(row)] += pace * np.float32(slope)
+    return pace
 
 
 @inlined
-def _ngram_range(objective: Objective, word: int) -> tuple[int, int]:
-    starts = objective.ngram_starts
+def _extra_range(objective: Objective, word: int) -> tuple[int, int]:
+    starts = objective.extra_starts
     return (starts[word], starts[word + 1]) if len(starts) else (0, 0)
 
 
 @inlined
-def _list_inputs(model: np.ndarray, objective: Objective, batch: _Batch, size: int, updates: np.ndarray) -> None:
-    # On average a word is in window + 1 windows. In CBOW it has its share of one input in each.
-    scores = (1 + objective.negatives) * (1 if objective.pooled else objective.window + 1)
+def _list_inputs(model: np.ndarray, objective: Objective, batch: _Batch, size: int, slopes: np.ndarray) -> None:
+    windows = (objective.window + 1) * (1 + objective.two_sided) / 2  # that a word is in, on average
+    slope = windows * objective.negatives / (1 + objective.negatives)
     count = 0
     for position in range(size):
         word = batch.words[position]
-        start, stop = _ngram_range(objective, word)
+        start, stop = _extra_range(objective, word)
+        gain, previous = objective.gains[word] if len(objective.gains) else np.float32(1), -1
         for index in range(start - 1, stop):
-            row = len(objective.noise) + word if index < start else objective.ngram_rows[index]
+            row = len(objective.noise) + word if index < start else objective.extra_rows[index]
             batch.inputs[count] = np.int64(model.ctypes.data) + row * model.strides[0]
-            batch.input_paces[count] = _note(row, scores, objective.paces, updates)
-            count += 1
+            batch.input_paces[count] = _note(row, slope, gain * np.float32(row != previous), objective.paces, slopes)
+            count, previous = count + 1, row
         batch.input_starts[position + 1] = count
 
 
@@ -198,7 +207,7 @@ def _train_batch(
         if position + window < size:
             slot = slots + ((position + window) & (ring - 1)) * stride
             _enter(batch, position + window, slot, slot + third, span)
-        if 0 <= position < size:
+        if 0 <= position < size and batch.first[position] < batch.last[position]:
             first = batch.first[position]
             count = batch.last[position] - first
             for index in range(count):
@@ -234,11 +243,11 @@ def train(
     first_rate: float,
     last_rate: float,
     seed: int,
-    updates: np.ndarray,
+    slopes: np.ndarray,
 ) -> tuple[float, int]:
     """Trains `model` (from `aligned_rows`) in place on int32 `tokens`, where a negative id ends a line.
 
-    Adds each row's number of scores to float32 `updates`, unless that is empty.
+    Adds to float32 `slopes`, unless that is empty, a bound on the sum of σ(1 - σ) over each row's scores.
     Returns the summed loss and the number of predictions it is summed over.
     """
     ring = 4
@@ -267,33 +276,14 @@ def train(
         rate = np.float32(first_rate + (last_rate - first_rate) * (start + at) / (2 * len(tokens)))
         rows = size + ROWS_AHEAD
         for word in batch.words[:size]:
-            first_ngram, end = _ngram_range(objective, word)
-            rows += end - first_ngram
+            first_extra, end = _extra_range(objective, word)
+            rows += end - first_extra
         if rows > len(batch.inputs):
             batch = _Batch(*batch[:5], np.zeros(2 * rows, np.int64), np.zeros(2 * rows, np.float32), batch.input_starts)
-        made, scores = _choose_outputs(model, objective, np.int64(draw(~seed, at)), batch, size, scratch, updates)
-        _list_inputs(model, objective, batch, size, updates)
+        made, scores = _choose_outputs(model, objective, np.int64(draw(~seed, at)), batch, size, scratch, slopes)
+        _list_inputs(model, objective, batch, size, slopes)
         excess = _train_batch(model, objective, batch, size, rate, scratch, ring, addresses, gradients)
         loss += (np.float64(excess) + scores) * np.log(2)
         predictions += made
     # Reading the scratch here keeps it alive: above, it is known only by address.
     return loss + memory[0], predictions
-
-
-@kernel
-def pooled_inputs(
-    model: np.ndarray, ngram_starts: np.ndarray, ngram_rows: np.ndarray, words: int, ids: np.ndarray
-) -> np.ndarray:
-    """The input vectors of some of the model's `words` words."""
-    vectors = np.empty((len(ids), model.shape[1]), np.float32)
-    for index, word in enumerate(ids):
-        vector = vectors[index]
-        rows = ngram_rows[ngram_starts[word] : ngram_starts[word + 1]] if len(ngram_starts) else ngram_rows
-        for column in range(len(vector)):
-            vector[column] = model[words + word, column]
-        for row in rows:
-            for column in range(len(vector)):
-                vector[column] += model[row, column]
-        for column in range(len(vector)):
-            vector[column] /= np.float32(1 + len(rows))
-    return vectors

@@ -10,9 +10,11 @@ class Objective(NamedTuple):
     window: int
     negatives: int
     pooled: bool  # CBOW: the window's mean predicts the centre
+    two_sided: bool  # otherwise a centre's inputs are only the words before it
     keep: np.ndarray  # uint32 per word: kept if a 32-bit draw is at most this; the last entry serves later words
     noise: np.ndarray  # alias table
-    ngram_starts: np.ndarray  # int64; empty without n-grams
-    ngram_rows: np.ndarray  # int32
+    # Word w's input is the mean of its own row and extra_rows[extra_starts[w] : extra_starts[w + 1]], which ascend.
+    extra_starts: np.ndarray  # int64; empty if no word has any
+    extra_rows: np.ndarray  # int32
+    gains: np.ndarray  # float32 per word, a factor on the rate of its input's rows; empty if all are 1
     paces: np.ndarray  # float32 per row, a factor on the rate; empty if all are 1
-    noise_uses: int = 1  # how many windows each drawn negative serves

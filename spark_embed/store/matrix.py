@@ -23,10 +23,13 @@ class Matrix(msgspec.Struct, frozen=True):
     def relative_to(self, root: str) -> "Matrix":
         return Matrix(self.rows, self.width, tuple(block.removeprefix(f"{root}/") for block in self.blocks))
 
+    def ids_in(self, number: int) -> range:
+        return range(number, self.rows, len(self.blocks))
+
     def block(self, number: int, start: int = 0, stop: int | None = None) -> np.ndarray:
         """A block's rows, or a range of them; read-only."""
         row_bytes = 4 * self.width
-        url, size = self.blocks[number], len(range(number, self.rows, len(self.blocks)))
+        url, size = self.blocks[number], len(self.ids_in(number))
         stop = size if stop is None else stop
         with noticing_damage(url):
             content = (

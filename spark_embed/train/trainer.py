@@ -15,6 +15,7 @@ from spark_embed.base.arrow import take
 from spark_embed.base.errors import SparkEmbedError
 from spark_embed.base.parallel import even_ranges, in_threads
 from spark_embed.base.settings import Settings
+from spark_embed.engine.executors import worker_bytes
 from spark_embed.steps.step import Job
 from spark_embed.steps.vocabulary import Vocabulary
 from spark_embed.store.artifacts import VectorsArtifact
@@ -140,7 +141,7 @@ class Trainer(ABC, Generic[OwnPlan]):
 
     def worker_bytes(self, workers: int) -> int:
         """How much of the model one worker may hold."""
-        return (self.job.options.worker_memory or 2048) << 20
+        return worker_bytes(self.engine, self.job.options.worker_memory, workers)
 
     @abstractmethod
     def prepare(self, workers: int, origin: Origin | None) -> Checkpoint[OwnPlan]:
@@ -179,10 +180,6 @@ class Trainer(ABC, Generic[OwnPlan]):
     def check_loss(self, loss: float, limit: float, rate: float) -> None:
         if not loss < limit:
             raise SparkEmbedError(f"{self.model} diverged at learning rate {rate:g} (loss {loss:.3g}); lower --rate")
-
-
-def rotated(vectors: np.ndarray, finish: Finish) -> np.ndarray:
-    return finish(vectors)
 
 
 def word_ranges(vocabulary: Vocabulary) -> Sequence[tuple[int, int]]:

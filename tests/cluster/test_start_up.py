@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from spark_embed import SparkEmbedError
-from spark_embed.engine.executors import check_access, check_memory
+from spark_embed.engine.executors import check_access, worker_bytes
 from spark_embed.engine.spark import SparkEngine
 from tests.cluster.support import command, free_ports
 
@@ -64,13 +64,14 @@ def test_the_probe_finds_storage_that_is_not_shared(spark, corpus, tmp_path):
 
 
 @pytest.mark.parametrize("master", ["yarn", "k8s://https://127.0.0.1"])
-def test_advice_for_containers_is_enough(master):
-    conf = {"spark.master": master, "spark.executor.memory": "2g", "spark.executor.cores": "2"}
+def test_a_container_limits_its_workers(master):
+    conf = {"spark.master": master, "spark.executor.cores": "2", "spark.executor.memoryOverhead": "400m"}
     cluster = SimpleNamespace(conf=conf, local_slots=None, task_cores=1, once=lambda *_: (1 << 40, 0, 0))
-    with pytest.raises(SparkEmbedError, match=r"2 at once.*--conf spark\.executor\.memoryOverhead=") as refusal:
-        check_memory(cluster, "sgns", 10**9, 4, "--dim")
-    conf["spark.executor.memoryOverhead"] = str(refusal.value).split("Overhead=")[1].split(",")[0]
-    assert check_memory(cluster, "sgns", 10**9, 4, "--dim") > 10**9
+    with pytest.raises(SparkEmbedError, match=r"2 at once.*raise spark\.executor\.memoryOverhead"):
+        worker_bytes(cluster, None, 4)
+    conf["spark.executor.memoryOverhead"] = "4g"
+    assert 1 << 30 < worker_bytes(cluster, None, 4) < 2 << 30
+    assert worker_bytes(cluster, 100, 4) == 100 << 20
 
 
 def test_after_warming_up_java_uses_the_archive_and_nothing_is_compiled(corpus, tmp_path):

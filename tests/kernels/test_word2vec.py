@@ -8,19 +8,22 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from spark_embed.kernels import negative_sampling
+from spark_embed.kernels.extra_rows import full_gains
+from spark_embed.kernels.id_sets import IdSet, members, numbers_in
 from spark_embed.kernels.random import alias_table
 from spark_embed.kernels.simd import aligned_rows
-from spark_embed.train.word2vec.layout import keep_probabilities, noise_probabilities
+from spark_embed.train.word2vec.working_set import keep_probabilities, noise_weights
 
 NOTHING = np.empty(0, np.float32)
 WORDS = 9
 
 
-def objective(dim, window, negatives, noise, pooled=False, keep=(1.0,), ngrams=None):
+def objective(dim, window, negatives, noise, pooled=False, keep=(1.0,), ngrams=None, two_sided=True):
     starts = np.cumsum([0, *map(len, ngrams)]) if ngrams else np.empty(0, np.int64)
     rows = np.array([row for own in ngrams or () for row in own], np.int32)
     keep = (np.array(keep) * (2**32 - 1)).astype(np.uint32)
-    return negative_sampling.Objective(dim, window, negatives, pooled, keep, alias_table(noise), starts, rows, NOTHING)
+    tables = keep, alias_table(noise), starts, rows, NOTHING, NOTHING
+    return negative_sampling.Objective(dim, window, negatives, pooled, two_sided, *tables)
 
 
 def random_model(rows, dim, seed):
@@ -29,18 +32,18 @@ def random_model(rows, dim, seed):
     return model
 
 
-def slow_gradient(model, line, input_rows, noise_word, negatives, pooled):
+def slow_gradient(model, line, input_rows, noise_word, negatives, pooled, two_sided):
     """The loss of a line at window 1, and the direction in which one pass should move each row."""
     gradient, loss = np.zeros(model.shape), 0.0
     for at, centre in enumerate(line):
-        neighbours = [line[other] for other in (at - 1, at + 1) if 0 <= other < len(line)]
-        for group in [neighbours] if pooled else [[word] for word in neighbours]:
+        neighbours = [line[other] for other in (at - 1, at + 1)[: 1 + two_sided] if 0 <= other < len(line)]
+        for group in [neighbours] if pooled and neighbours else [[word] for word in neighbours]:
             hidden = np.mean([model[input_rows(word)].mean(axis=0, dtype=float) for word in group], axis=0)
             for output, label in [(centre, 1), *[(noise_word, 0)] * negatives * (noise_word != centre)]:
                 chance = 1 / (1 + np.exp(-hidden @ model[output]))
                 loss -= np.log(chance if label else 1 - chance)
                 gradient[output] += (label - chance) * hidden
-                for row in (row for word in group for row in input_rows(word)):
+                for row in (row for word in group for row in set(input_rows(word))):
                     gradient[row] += (label - chance) * model[output]  # undivided, as in word2vec and fastText
     return loss, gradient
 
@@ -49,21 +52,23 @@ def slow_gradient(model, line, input_rows, noise_word, negatives, pooled):
     line=st.lists(st.integers(0, WORDS - 1), min_size=2, max_size=6),
     dim=st.sampled_from([1, 7, 16, 100, 301]),
     negatives=st.sampled_from([1, 5, 6, 15]),
-    method=st.sampled_from(["sgns", "cbow", "fasttext"]),
+    pooled=st.booleans(),
+    has_ngrams=st.booleans(),
+    two_sided=st.booleans(),
     seed=st.integers(0, 99),
 )
-def test_a_pass_follows_the_gradient(line, dim, negatives, method, seed):
+def test_a_pass_follows_the_gradient(line, dim, negatives, pooled, has_ngrams, two_sided, seed):
     # All noise is word 0, so that negatives repeat and sometimes equal the centre.
-    ngrams = [[2 * WORDS + (word + n * n) % 4 for n in range(word % 4)] for word in range(WORDS)]
-    ngrams = ngrams if method == "fasttext" else None
-    task = objective(dim, 1, negatives, np.eye(WORDS)[0], method == "cbow", ngrams=ngrams)
+    ngrams = [sorted(2 * WORDS + (word + n * n) % 4 for n in range(word % 4)) for word in range(WORDS)]
+    ngrams = ngrams if has_ngrams else None
+    task = objective(dim, 1, negatives, np.eye(WORDS)[0], pooled, ngrams=ngrams, two_sided=two_sided)
     model, rate = random_model(2 * WORDS + 4, dim, seed), 1e-3 / negatives / dim**0.5
     before = model.copy()
     expected_loss, gradient = slow_gradient(
-        before, line, lambda word: [WORDS + word, *(ngrams[word] if ngrams else [])], 0, negatives, method == "cbow"
+        before, line, lambda word: [WORDS + word, *(ngrams[word] if ngrams else [])], 0, negatives, pooled, two_sided
     )
     loss, predictions = negative_sampling.train(model, np.array(line, np.int32), task, rate, rate, seed, NOTHING)
-    assert predictions == (len(line) if method == "cbow" else 2 * len(line) - 2)
+    assert predictions == (len(line) - (not two_sided) if pooled else (1 + two_sided) * (len(line) - 1))
     assert loss == pytest.approx(expected_loss, rel=3e-3, abs=0.01)
     np.testing.assert_allclose(model - before, rate * gradient, atol=5e-3 * rate * np.abs(gradient).max() + 3e-6)
     assert not model[:, dim:].any()
@@ -84,31 +89,36 @@ def test_steps_are_exact_at_a_large_rate():
     np.testing.assert_allclose(model, expected, atol=1e-5)
 
 
-def scores_per_row(tokens, task):
-    updates = np.zeros(2 * WORDS, np.float32)
+def slopes_per_row(tokens, task):
+    slopes = np.zeros(2 * WORDS, np.float32)
     model = aligned_rows(2 * WORDS, task.dim)
-    return negative_sampling.train(model, np.array(tokens, np.int32), task, 0.0, 0.0, 3, updates)[1], updates
+    return negative_sampling.train(model, np.array(tokens, np.int32), task, 0.0, 0.0, 3, slopes)[1], slopes
 
 
-@pytest.mark.parametrize("uses", [1, 4])
-def test_noise_follows_the_counts(uses):
-    assert noise_probabilities(np.array([0.99, 0.01])) == pytest.approx([0.97, 0.03], abs=0.001)
-    noise = noise_probabilities(np.array([0, 0, 3e9, 1.5e9, 4e8, 9e7, 1e7, 0, 0]))
-    drawn = scores_per_row([0, 1, -1] * 80_000, objective(4, 1, 5, noise)._replace(noise_uses=uses))[1][2:WORDS]
+@pytest.mark.parametrize("exponent", [0.75, 0, -0.5])
+def test_the_noise_of_all_shares_follows_the_counts(exponent):
+    in_shares = np.random.default_rng(0).poisson([900, 40, 0.3], (20, 3))
+    counts = in_shares.sum(axis=0)
+    assert sum(noise_weights(each, counts, exponent) for each in in_shares) == pytest.approx(counts**exponent)
+
+
+def test_noise_is_drawn_by_its_weights():
+    noise = np.array([0, 0, 0.5, 0.3, 0.12, 0.07, 0.01, 0, 0])
+    drawn = slopes_per_row([0, 1, -1] * 80_000, objective(4, 1, 5, noise))[1][2:WORDS]
     assert drawn / drawn.sum() == pytest.approx(noise[2:], abs=0.003)
 
 
 def test_subsampling():
-    shares = np.array([0.0026, 0.00746, 1 - 0.0026 - 0.00746])
-    assert keep_probabilities(shares, 0.001) == pytest.approx([1, 0.5, 0.033], abs=0.002)
-    kept = scores_per_row([0, 1, 2, 3] * 20_000, objective(4, 1, 1, np.ones(WORDS), keep=(0.1, 0.5, 1)))[1][WORDS:]
+    fractions = np.array([0.0026, 0.00746, 1 - 0.0026 - 0.00746])
+    assert keep_probabilities(fractions, 0.001, 1) == pytest.approx([1, 0.5, 0.033], abs=0.002)
+    kept = slopes_per_row([0, 1, 2, 3] * 20_000, objective(4, 1, 1, np.ones(WORDS), keep=(0.1, 0.5, 1)))[1][WORDS:]
     assert kept[:4] / kept[3] == pytest.approx([0.1, 0.5, 1, 1], abs=0.01)
 
 
 def test_the_radius_is_uniform_and_stops_at_line_ends():
     task = objective(4, 5, 1, np.ones(WORDS))
-    assert scores_per_row([1] * 50_000, task)[0] / 50_000 == pytest.approx(6, rel=0.01)
-    assert scores_per_row([1, 2, -1, 3, -3] * 100, task)[0] == 200
+    assert slopes_per_row([1] * 50_000, task)[0] / 50_000 == pytest.approx(6, rel=0.01)
+    assert slopes_per_row([1, 2, -1, 3, -3] * 100, task)[0] == 200
 
 
 @pytest.mark.parametrize("features", ["+avx,+avx2,+fma", "+sse2"])
@@ -145,5 +155,36 @@ def test_a_loss_past_2_to_the_27_is_still_summed_exactly():
 
 
 def test_subsampling_takes_counts_past_32_bits():
-    counts = np.array([3, 1, 1])
-    assert keep_probabilities(counts * 10**9, 1e-3) == pytest.approx(keep_probabilities(counts, 1e-3))
+    counts = np.array([3, 1, 1]) * 10**9
+    assert keep_probabilities(counts, 1e-3, 5 * 10**9) == pytest.approx(keep_probabilities(counts // 10**9, 1e-3, 5))
+
+
+def test_slopes_bound_those_of_a_trained_model():
+    """On words without meaning, every score ends at σ = 1 / (1 + negatives), where the bound is exact."""
+    tokens, task = np.random.default_rng(0).integers(WORDS, size=30_000), objective(4, 2, 5, np.ones(WORDS))
+    predictions, slopes = slopes_per_row(tokens, task)
+    exact = predictions * 6 * (1 / 6) * (5 / 6)
+    assert [slopes[:WORDS].sum(), slopes[WORDS:].sum()] == pytest.approx([exact, exact], rel=0.03)
+
+
+@given(st.lists(st.lists(st.integers(0, 3), max_size=40).map(sorted), min_size=2, max_size=2), st.integers(0, 99))
+def test_a_word_moves_as_far_as_without_extra_rows(extras, seed):
+    """However often it lists a row, and whatever their paces."""
+    ngrams = [[2 * WORDS + 4 * word + row for row in own] for word, own in enumerate(extras)] + [[]] * (WORDS - 2)
+    task, paces = objective(8, 1, 1, np.eye(WORDS)[5], ngrams=ngrams), np.ones(2 * WORDS + 8, np.float32)
+    paces[2 * WORDS :] = np.random.default_rng(seed).random(8)
+    task = task._replace(paces=paces, gains=full_gains(task.extra_starts, task.extra_rows, paces))
+    plain, pooling = random_model(2 * WORDS + 8, 8, seed), random_model(2 * WORDS + 8, 8, seed)
+    plain[WORDS:] = pooling[WORDS:] = 0
+    for model, each in ((plain, objective(8, 1, 1, np.eye(WORDS)[5])), (pooling, task)):
+        negative_sampling.train(model, np.array([0, 1], np.int32), each, 0.1, 0.1, 1, NOTHING)
+    means = [pooling[[WORDS + word, *ngrams[word]]].mean(axis=0) for word in (0, 1)]
+    np.testing.assert_allclose(means, plain[WORDS : WORDS + 2], atol=1e-6)
+
+
+@given(st.lists(st.integers(-3, 300)))
+def test_a_set_numbers_its_members(ids):
+    chosen, expected = IdSet.of(np.array(ids, np.int32), 301), sorted({each for each in ids if each >= 0})
+    assert members(chosen).tolist() == expected
+    numbers = numbers_in(chosen, np.array(ids, np.int32))
+    assert numbers.tolist() == [each if each < 0 else expected.index(each) for each in ids]

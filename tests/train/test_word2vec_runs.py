@@ -2,18 +2,14 @@
 
 import itertools
 import math
-import tracemalloc
 
 import numpy as np
 import pytest
 
-from spark_embed import SparkEmbedError, WordVectors
-from spark_embed.engine.in_process import InProcessEngine
-from spark_embed.train.methods import METHODS
+from spark_embed import WordVectors
 from spark_embed.train.word2vec import schedule, worker
 from tests.corpora import matrix, rows, topic_lines, topic_purity, write_shards
 
-every_method = pytest.mark.parametrize("method", METHODS)
 word2vec = pytest.mark.parametrize("method", ["sgns", "cbow", "fasttext"])
 
 
@@ -63,14 +59,15 @@ def test_the_rate_falls_once_and_shares_are_equal(run, tmp_path, monkeypatch):
     corpus = write_shards(
         tmp_path / "corpus", *(topic_lines(size, topics=[f"shard{n}x"]) for n, size in enumerate(sizes))
     )
-    calls, train = [], worker.train
-    monkeypatch.setattr(worker, "FEWEST_LOSS_POINTS", 1)
+    calls, texts, train, numbers_in = [], [], worker.train, worker.numbers_in
+    monkeypatch.setattr(worker, "FEWEST_STRETCHES", 1)
 
     def spy(model, tokens, objective, first_rate, last_rate, *rest):
-        calls.append((first_rate, last_rate, tokens))
+        calls.append((first_rate, last_rate, texts[-1]))
         return train(model, tokens, objective, first_rate, last_rate, *rest)
 
     monkeypatch.setattr(worker, "train", spy)
+    monkeypatch.setattr(worker, "numbers_in", lambda own, ids: texts.append(ids) or numbers_in(own, ids))
     run(corpus, workers=4, min_count=1)
     rounds = {rates: [call[2] for call in group] for rates, group in itertools.groupby(calls, lambda call: call[:2])}
     starts, ends = zip(*rounds, strict=True)
@@ -96,41 +93,11 @@ def test_fasttext_knows_unseen_words(run, store, topics):
     assert WordVectors.of(store).vector("") is None
 
 
-@every_method
-def test_too_large_a_model_is_refused(run, store, tmp_path, monkeypatch, method):
-    monkeypatch.setattr("spark_embed.engine.executors._memory", lambda: (400 << 20, 0, 0))
-    corpus = write_shards(tmp_path / "corpus", topic_lines(2000, words=5000))
-    with pytest.raises(SparkEmbedError, match=r"needs [\d,]+ bytes per worker.*--dim"):
-        run(corpus, method=method, dim=2000, min_count=1)
-
-
-@pytest.mark.parametrize("buckets", [10_000, 2_000_000])
-def test_the_estimate_holds_what_training_allocates(run, tmp_path, monkeypatch, buckets):
-    """Beside an idle worker's own memory, which the benchmark `estimates` includes."""
-    letters = np.random.default_rng(0).choice(list("abcdefghijklmnopqrstuvwxyz"), (2000, 10, 5))
-    corpus = write_shards(tmp_path / "corpus", [" ".join(map("".join, line)) for line in letters])
-    estimates, peaks = [], []
-
-    def watched(_, function, items):
-        tracemalloc.start()
-        results = function(list(items))
-        peaks.append(tracemalloc.get_traced_memory()[1])
-        tracemalloc.stop()
-        return results
-
-    run(corpus, tmp_path / "compiled", method="fasttext", dim=1, min_count=1, epochs=1)
-    monkeypatch.setattr(InProcessEngine, "map_batches", watched)
-    monkeypatch.setattr(
-        "spark_embed.train.word2vec.training.check_memory", lambda _, __, needed, *rest: estimates.append(needed) or 0
-    )
-    run(corpus, method="fasttext", dim=512, buckets=buckets, min_count=1, epochs=1)
-    assert max(peaks) == pytest.approx(estimates[0], rel=0.25)
-
-
-def test_packing_in_cohorts_keeps_every_token(run, store, tmp_path, monkeypatch):
+def test_packing_by_shuffle_keeps_every_token(run, store, tmp_path, monkeypatch, engine):
     corpus = write_shards(tmp_path / "corpus", *(topic_lines(20_000, seed) for seed in range(3)))
     seen, train = [], worker.train
-    monkeypatch.setattr("spark_embed.train.word2vec.packing.MOST_SOURCES", 2)
+    engine.task_bytes = 0
+    monkeypatch.setattr("spark_embed.train.word2vec.packing.TOKENS_PER_TASK", 100_000)
     monkeypatch.setattr(worker, "train", lambda model, ids, *rest: seen.append(ids) or train(model, ids, *rest))
     run(corpus, epochs=1)
     assert len(list((store / "segments").glob("*.tokens"))) == 3

@@ -1,121 +1,156 @@
-"""The tables that negative sampling draws from, and the rows of a word2vec model before training."""
+"""Which rows a word2vec model has, and the few facts about the whole vocabulary that a worker needs."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
-from spark_embed.base.settings import Settings
-from spark_embed.kernels.random import alias_table, fill_uniform, stream
-from spark_embed.steps.vocabulary import Vocabulary, counts_in
+from spark_embed.engine.operations import FAN_IN, Block, Engine, Hop
+from spark_embed.kernels.id_sets import IdSet, members, numbers_in
+from spark_embed.steps.vocabulary import Vocabulary
 from spark_embed.store.arrays import read_part, write_parts
-from spark_embed.store.store import Snapshot
+from spark_embed.store.artifacts import Ngrams
 from spark_embed.text.subwords import ngram_buckets
 from spark_embed.train.trainer import Origin
 
-NOISE_EXPONENT = 0.75  # Mikolov et al. 2013
-# Factors on the rate, where training starts from earlier vectors.
-FOREIGN_PACE, FRESH_GAIN, SETTLED_COUNT, SETTLING = 0.45, 2.0, 60, 0.45
+WORDS_PER_RANGE = 1 << 17  # a task that works on the vocabulary takes this many words at a time
 
 
-def keep_probabilities(counts: np.ndarray, threshold: float) -> np.ndarray:
-    if not threshold:
-        return np.ones(len(counts))
-    shares = counts / counts.sum()
-    return np.minimum(1, (np.sqrt(shares / threshold) + 1) * threshold / shares)
+class Extras(NamedTuple):
+    """What some words pool beside their own rows: word i has ids[starts[i] : starts[i + 1]], in ascending order."""
+
+    starts: np.ndarray
+    ids: np.ndarray
+
+    def owners(self) -> np.ndarray:
+        return np.repeat(np.arange(len(self.starts) - 1, dtype=np.int32), np.diff(self.starts))
+
+    def without_repeats(self) -> tuple[np.ndarray, np.ndarray]:
+        """(owners, ids), each pair once."""
+        owners, is_first = self.owners(), np.ones(len(self.ids), bool)
+        is_first[1:] = (self.ids[1:] != self.ids[:-1]) | (owners[1:] != owners[:-1])
+        return owners[is_first], self.ids[is_first]
 
 
-def noise_probabilities(counts: np.ndarray, sampled: np.ndarray | float = 1.0) -> np.ndarray:
-    """If only the share `sampled` of a word's tokens is trained on, it must be drawn that much less as noise too."""
-    weights = counts**NOISE_EXPONENT * sampled
-    return weights / weights.sum()
+class Census(NamedTuple):
+    """How many words, and how many buckets, occur how often. Counts are rounded up to a tenth of a doubling."""
 
-
-def refresh_paces(counts: np.ndarray, new_counts: np.ndarray) -> np.ndarray:
-    """A row moves by how much of its text is new. A common word's many steps add up, so each is shorter."""
-    return np.minimum(1, FRESH_GAIN * np.sqrt(new_counts / counts)) * np.minimum(1, SETTLED_COUNT / counts) ** SETTLING
+    word_counts: np.ndarray
+    words: np.ndarray
+    bucket_counts: np.ndarray
+    buckets: np.ndarray
+    extras_per_word: float
 
 
 @dataclass(frozen=True)
 class Layout:
-    """A model's rows: V outputs, V inputs, then one per bucket that an n-gram of the vocabulary falls in."""
+    """A model's rows: V outputs, V inputs, then one per bucket in use. A word's input pools the rows of its buckets."""
 
-    made: Snapshot
-    settings: Settings
-    has_ngrams: bool
-    origin: Origin | None
-    data: str
-    replayed: float  # how often a refresh reads an old token, for each time that it reads a new one
+    vocabulary: Vocabulary
+    ngrams: Ngrams | None
+    data: str  # the folder of what is prepared for training
 
     @property
-    def vocabulary(self) -> Vocabulary:
-        return Vocabulary.of(self.made)
+    def words(self) -> int:
+        return self.vocabulary.size
 
-    def write_tables(self) -> int:
-        """Returns the number of rows."""
-        known, words, settings = self.vocabulary.read(), self.vocabulary.size, self.settings
-        starts, buckets, rows = np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0, np.int32)
-        if self.has_ngrams:
-            assert settings.min_ngram and settings.max_ngram
-            starts, hashed = ngram_buckets(known["words"], settings.min_ngram, settings.max_ngram, settings.buckets)
-            buckets, places = np.unique(hashed, return_inverse=True)
-            rows = (places + 2 * words).astype(np.int32)
-        earlier_rows = self._earlier_rows(buckets)
-        counts = known["counts"]
-        if self.origin and self.origin.model:
-            added = counts_in(self.origin.new_shards, self.made, known["words"])
-            new = np.where(earlier_rows[:words] < 0, counts, added)  # a new word's old text is new to the model too
-            noise = noise_probabilities(counts, self.replayed + (1 - self.replayed) * new / counts)
-            paces = refresh_paces(*(_sums_by_row(each, starts, rows) for each in (counts, new)))
-            paces = np.maximum(paces, self.origin.new_fraction**2)  # where most text is new, the sample is the corpus
+    @property
+    def ranges(self) -> list[tuple[int, int]]:
+        return [(start, min(start + WORDS_PER_RANGE, self.words)) for start in range(0, self.words, WORDS_PER_RANGE)]
+
+    @property
+    def buckets(self) -> int:
+        """How many there are, in use or not; 0 if no word has extra rows."""
+        return self.ngrams.buckets if self.ngrams else 0
+
+    def buckets_of(self, words: pa.Array) -> Extras:
+        assert self.ngrams
+        hashed = Extras(*ngram_buckets(words, self.ngrams.shortest, self.ngrams.longest, self.ngrams.buckets))
+        return hashed._replace(ids=np.sort(hashed.owners().astype(np.int64) << 32 | hashed.ids).astype(np.int32))
+
+    def bucket_table(self) -> Block:
+        """The `buckets` in use, in the order of their rows, and how many words are the `holders` of each."""
+        return read_part(f"{self.data}/buckets.arrow")
+
+    def used_buckets(self) -> IdSet:
+        return IdSet.of(self.bucket_table()["buckets"], self.buckets)
+
+    def extra_rows(self, words: pa.Array, used: IdSet) -> Extras:
+        starts, buckets = self.buckets_of(words)
+        return Extras(starts, numbers_in(used, buckets) + np.int32(2 * self.words))
+
+    def counts_of(self, ids: np.ndarray) -> np.ndarray:
+        runs = read_part(f"{self.data}/counts.arrow")
+        return runs["counts"][np.searchsorted(runs["firsts"], ids, "right") - 1]
+
+    def write_tables(self, engine: Engine, inherited: Origin | None) -> Census:
+        """The model gets a row for each bucket that `inherited` has, too."""
+        keys = -(-len(self.ranges) // FAN_IN) if self.buckets else 1
+        hops = Hop(keys, _add_up), Hop(1, self._write)
+        items = [*self.ranges, *[inherited] * bool(inherited)]
+        size = self.words * (600 if self.buckets else 16)
+        return engine.exchange(items, partial(self._survey, keys), *hops, size=size)[0]
+
+    def _survey(self, keys: int, item: tuple[int, int] | Origin) -> Iterator[tuple[int, Block]]:
+        if isinstance(item, Origin):
+            ngrams = item.vectors().ngrams
+            assert ngrams
+            buckets = np.concatenate([np.empty(0, np.int32), *(buckets for buckets, _ in ngrams.groups())])
+            table = {"buckets": buckets, "holders": np.zeros(len(buckets)), "uses": np.zeros(len(buckets))}
         else:
-            noise, paces = noise_probabilities(counts), np.where(earlier_rows < 0, 1, FOREIGN_PACE)
-        keep = keep_probabilities(counts, settings.sample)
-        tables = {
-            # Words come commonest first, and all but the first few thousand are always kept.
-            "keep": (keep[: np.count_nonzero(keep < 1) + 1] * (2**32 - 1)).astype(np.uint32),
-            "noise": alias_table(noise),
-            "ngram_starts": starts,
-            "ngram_rows": rows,
-            "paces": paces.astype(np.float32),
-        }
-        write_parts(f"{self.data}/objective.arrow", [tables])
-        write_parts(f"{self.data}/rows.arrow", [{"buckets": buckets, "earlier_rows": earlier_rows}])
-        return 2 * words + len(buckets)
+            known = self.vocabulary.read(*item)
+            # Words come commonest first, so that their counts are a few runs.
+            firsts = np.flatnonzero(np.diff(known["counts"], prepend=-1))
+            yield 0, {"firsts": firsts + item[0], "counts": known["counts"][firsts]}
+            if not self.buckets:
+                return
+            owners, buckets = self.buckets_of(known["words"]).without_repeats()
+            table = _by_bucket(buckets, np.ones(len(buckets)), known["counts"][owners])
+        cuts = np.searchsorted(table["buckets"], np.arange(keys + 1) * self.buckets // keys)
+        for key in range(keys):
+            yield key, {name: values[cuts[key] : cuts[key + 1]] for name, values in table.items()}
 
-    def _earlier_rows(self, buckets: np.ndarray) -> np.ndarray:
-        """Each row's place in the origin, or -1; empty without an origin."""
-        if self.origin is None:
-            return np.empty(0, np.int64)
-        ids = self.origin.ids_of(self.vocabulary).astype(np.int64)
-        if self.origin.model is None:
-            return np.concatenate([np.full(len(ids), -1), ids, np.full(len(buckets), -1)])
-        words = self.origin.artifact.words
-        ngram_rows = np.empty(0, np.int64)
-        if self.has_ngrams:
-            known = read_part(f"{self.origin.folder}/buckets.arrow")["buckets"]
-            ngram_rows = np.where(np.isin(buckets, known), 2 * words + np.searchsorted(known, buckets), -1)
-        return np.concatenate([ids, np.where(ids < 0, -1, words + ids), ngram_rows])
-
-    def first_rows(self, ids: np.ndarray) -> np.ndarray:
-        words, dim = self.vocabulary.size, self.settings.dim
-        rows = np.empty((len(ids), dim), np.float32)
-        fill_uniform(rows, ids, 1 / dim, stream(self.settings.seed))
-        rows[ids < words] = 0
-        if self.origin:
-            earlier = read_part(f"{self.data}/rows.arrow")["earlier_rows"][ids]
-            if self.origin.model:
-                self.origin.model.copy_rows(earlier, rows)
-            else:
-                known = np.flatnonzero(earlier >= 0)
-                starts = read_part(f"{self.data}/objective.arrow")["ngram_starts"]
-                pooled_rows = 1 + np.diff(starts)[ids[known] - words, None] if self.has_ngrams else 1
-                rows[known] = self.origin.starting_rows(earlier[known]) * pooled_rows
-        return rows
+    def _write(self, _: int, blocks: list[Block]) -> Census:
+        runs, table = _joined(blocks, "firsts", "counts"), _joined(blocks, "buckets", "holders", "uses")
+        write_parts(f"{self.data}/counts.arrow", [runs])
+        holders, uses = table["holders"].astype(np.int32), table["uses"]
+        write_parts(f"{self.data}/buckets.arrow", [{"buckets": table["buckets"].astype(np.int32), "holders": holders}])
+        words = _histogram(runs["counts"], np.diff(runs["firsts"], append=self.words))
+        return Census(*words, *_histogram(uses, np.ones(len(uses))), float(holders.sum()) / self.words)
 
 
-def _sums_by_row(by_word: np.ndarray, ngram_starts: np.ndarray, ngram_rows: np.ndarray) -> np.ndarray:
-    """For each row of the model, the sum over the words that use it."""
-    sums = np.tile(by_word, 2)
-    if not len(ngram_starts):
-        return sums
-    return np.append(sums, np.bincount(ngram_rows - len(sums), np.repeat(by_word, np.diff(ngram_starts))))
+def dealt(rows: np.ndarray, blocks: int) -> list[np.ndarray]:
+    """For each block of a Matrix, where its rows stand among `rows`, in their order."""
+    numbers = (rows % blocks).astype(np.min_scalar_type(blocks))  # narrow numbers are sorted by radix
+    return np.split(np.argsort(numbers, kind="stable"), np.cumsum(np.bincount(numbers, minlength=blocks))[:-1])
+
+
+def to_blocks(rows: np.ndarray, blocks: int, /, **columns: np.ndarray) -> Iterator[tuple[int, Block]]:
+    """Emits values to the blocks of their rows, with the rows' `places` in them."""
+    for number, inside in enumerate(dealt(rows, blocks)):
+        if len(inside):
+            yield number, {"places": rows[inside] // blocks} | {name: each[inside] for name, each in columns.items()}
+
+
+def _add_up(_: int, blocks: list[Block]) -> Iterator[tuple[int, Block]]:
+    yield from ((0, block) for block in blocks if "firsts" in block)
+    yield 0, _by_bucket(*_joined(blocks, "buckets", "holders", "uses").values())
+
+
+def _joined(blocks: list[Block], *names: str) -> Block:
+    having = [block for block in blocks if names[0] in block]
+    return {name: np.concatenate([np.empty(0, np.int32), *(block[name] for block in having)]) for name in names}
+
+
+def _by_bucket(buckets: np.ndarray, holders: np.ndarray, uses: np.ndarray) -> Block:
+    used = IdSet.of(buckets, int(buckets.max(initial=0)) + 1)
+    places = numbers_in(used, buckets)
+    return {"buckets": members(used), "holders": np.bincount(places, holders), "uses": np.bincount(places, uses)}
+
+
+def _histogram(counts: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    sizes = np.bincount(np.ceil(10 * np.log2(np.maximum(counts, 1))).astype(np.int64), rows)
+    return 2 ** (np.arange(len(sizes)) / 10), sizes

@@ -4,7 +4,7 @@ Any stretch of that sequence is a fair sample of the whole corpus, however the s
 of a round is just a range, read with one request.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -13,19 +13,18 @@ import numpy as np
 
 from spark_embed.base import files
 from spark_embed.base.parallel import grouped
+from spark_embed.engine.operations import Block, Hop
 from spark_embed.kernels.lines import gather_lines, line_spans, spans_around
 from spark_embed.kernels.random import stream
+from spark_embed.steps.segment_words import SegmentMaps
 from spark_embed.steps.step import Job
-from spark_embed.steps.vocabulary import Vocabulary, tokenized_corpus
-from spark_embed.store.arrays import part_of_each, write_parts
+from spark_embed.steps.vocabulary import tokenized_corpus
+from spark_embed.store.arrays import read_part
 from spark_embed.store.held import HeldSegment
-from spark_embed.store.segments import read_segment
 from spark_embed.text.segment import Segment, document_sizes
 
 TOKENS_PER_TASK = 32_000_000
-# Mixing all slices with each other would take their number squared in requests. So they are dealt into cohorts of at
-# most this many, from all over the corpus, and the cohorts' files take turns in the sequence.
-MOST_SOURCES = 64
+BYTES_PER_TOKEN = 12  # while its line is dealt and mixed
 
 
 class Packed(msgspec.Struct, frozen=True):
@@ -61,14 +60,14 @@ class Replay:
     new_shards: frozenset[str]
     new_copies: float
     old_copies: float
-    is_new_word: Callable[[], np.ndarray]
+    new_words: str  # a file whose `marks` have a bit per word
     reach: int
 
-    def choose(self, segment: Segment, ids: np.ndarray, is_new_word: np.ndarray, seed: int) -> np.ndarray:
+    def choose(self, segment: Segment, ids: np.ndarray, marks: np.ndarray, seed: int) -> np.ndarray:
         spans = line_spans(ids)
         documents = np.searchsorted(np.cumsum(document_sizes(ids)), spans[:, 0], "right")
         is_new = segment.is_from(self.new_shards)[documents]
-        around = spans_around(ids, is_new_word, spans[~is_new], self.reach)
+        around = spans_around(ids, marks, spans[~is_new], self.reach)
         wanted = np.concatenate(
             [
                 np.where(is_new, self.new_copies, self.old_copies),
@@ -80,42 +79,31 @@ class Replay:
 
 
 def pack(job: Job, folder: str, replay: Replay | None = None) -> Packed:
-    corpus, scratch, seed = tokenized_corpus(job.made), job.scratch("dealt"), job.settings.seed
+    corpus, seed = tokenized_corpus(job.made), job.settings.seed
     slices = grouped(corpus.segments, lambda held: held.tokens, min(TOKENS_PER_TASK, corpus.tokens / 3))
-    cohorts = -(-len(slices) // MOST_SOURCES)
-    groups = max(2, -(-corpus.tokens // (TOKENS_PER_TASK * cohorts)))  # of each cohort
-    urls = job.engine.map(partial(_deal, Vocabulary.of(job.made), replay, groups, seed, scratch), enumerate(slices))
-    mix = partial(_mix, urls, cohorts, seed, folder)
-    sizes, lines = zip(*job.engine.map(mix, range(groups * cohorts)), strict=True)
-    files.remove(scratch)
+    groups = max(2, -(-corpus.tokens // TOKENS_PER_TASK))
+    deal, mix = partial(_deal, SegmentMaps.of(job), replay, groups, seed), Hop(groups, partial(_mix, seed, folder))
+    mixed = job.engine.exchange(enumerate(slices), deal, mix, size=BYTES_PER_TOKEN * corpus.tokens)
+    sizes, lines = zip(*mixed, strict=True)
     return Packed(tuple(np.cumsum(sizes).tolist()), sum(lines))
 
 
 def _deal(
-    vocabulary: Vocabulary,
-    replay: Replay | None,
-    groups: int,
-    seed: int,
-    folder: str,
-    numbered: tuple[int, Sequence[HeldSegment]],
-) -> str:
-    number, segments = numbered
-    known, dealt = vocabulary.words(), []
-    is_new_word = replay.is_new_word() if replay else np.empty(0, bool)
+    maps: SegmentMaps, replay: Replay | None, groups: int, seed: int, numbered: tuple[int, Sequence[HeldSegment]]
+) -> Iterator[tuple[int, Block]]:
+    (number, segments), dealt = numbered, []
+    marks = read_part(replay.new_words)["marks"] if replay else np.empty(0, np.uint8)
     for index, held in enumerate(segments):
-        segment, own_seed = read_segment(held.name), stream(seed, number, index)
-        ids = segment.ids_in(known)
-        spans = replay.choose(segment, ids, is_new_word, own_seed) if replay else line_spans(ids)
+        mapped, own_seed = maps.read(held), stream(seed, number, index)
+        ids = mapped.stream()
+        spans = replay.choose(mapped.segment, ids, marks, own_seed) if replay else line_spans(ids)
         lines, starts = gather_lines(ids, spans, groups, own_seed)
         dealt.append(np.split(lines, starts[1:-1]))
-    write_parts(
-        url := f"{folder}/{number}.arrow", ({"ids": np.concatenate(group)} for group in zip(*dealt, strict=True))
-    )
-    return url
+    return enumerate({"ids": np.concatenate(group)} for group in zip(*dealt, strict=True))
 
 
-def _mix(urls: Sequence[str], cohorts: int, seed: int, folder: str, group: int) -> tuple[int, int]:
-    ids = np.concatenate([part["ids"] for part in part_of_each(urls[group % cohorts :: cohorts], group // cohorts)])
+def _mix(seed: int, folder: str, group: int, blocks: list[Block]) -> tuple[int, int]:
+    ids = np.concatenate([block["ids"] for block in blocks])
     spans = line_spans(ids)
     files.write(f"{folder}/{group}.i32", gather_lines(ids, spans, 1, stream(seed, group))[0].data)
     return len(ids), len(spans)

@@ -1,13 +1,45 @@
-"""The rate of a word2vec run, and its rounds."""
+"""The rate of a word2vec run, its rounds, and their shares. docs/merge.md gives the reasons."""
 
-from collections.abc import Iterator
+import itertools
+import math
+from typing import NamedTuple
 
-TOKENS_PER_WORKER = 4_000_000
-# Loading and saving one value of the model takes about as long as training this many tokens on one thread.
-TOKENS_PER_VALUE = 0.01
-SHORTEST_ROUND = 20_000
-FIRST_ROUND_TOKENS, FIRST_ROUND_SHARE = 4_000_000, 1 / 8  # of an epoch
+from spark_embed.base.parallel import even_ranges
+
+FEWEST_ROUNDS = 4  # per epoch, wherever shares are merged
+FIRST_ROUND_TOKENS = 4_000_000
+# A thread trains for some 20 seconds between checkpoints, or for 50 times as long as saving the model takes.
+CHECKPOINT_TOKENS, CHECKPOINT_TOKENS_PER_VALUE = 100_000_000, 0.5
+FEWEST_LINES = 64  # in a share: with fewer, a word's negatives would often come from its own line
 LONG_RUN_TOKENS = 100_000_000
+
+
+class Share(NamedTuple):
+    """A range of the packed text. It begins in the first epoch, so that later ones find its working set again."""
+
+    start: int
+    stop: int
+
+    @property
+    def name(self) -> str:
+        return f"share-{self.start}-{self.stop}"
+
+
+class Round(NamedTuple):
+    """A range of the tokens of all epochs, in equal shares."""
+
+    start: int
+    stop: int
+    shares: int
+
+    def ranges(self) -> list[tuple[int, int]]:
+        return [
+            (self.start + start, self.start + stop) for start, stop in even_ranges(self.stop - self.start, self.shares)
+        ]
+
+    def in_text(self, size: int) -> list[Share]:
+        """Its shares, in a packed text of this size."""
+        return [Share(start % size, start % size + min(stop - start, size)) for start, stop in self.ranges()]
 
 
 def default_rate(usual: float, lowest: float, tokens: int) -> float:
@@ -15,38 +47,45 @@ def default_rate(usual: float, lowest: float, tokens: int) -> float:
     return max(lowest, usual * min(1, LONG_RUN_TOKENS / tokens) ** 0.3)
 
 
-def round_ends(
-    size: int, epochs: int, workers: int, threads: int, model_values: int, most: int | None, fewest: int = 3
-) -> list[int]:
-    """Where each round ends in the `epochs * size` tokens. `most` limits the tokens per worker.
-
-    `fewest` is the method's number of rounds per epoch for two workers.
-
-    The first round is for one worker alone: a random model grows its first structure by compounding, which a sum of
-    changes cannot do.
-    """
-    # Moving the model should take a fiftieth of a round.
-    balanced = int(50 * TOKENS_PER_VALUE * model_values) * threads
-    total = size * epochs
-    if workers == 1:  # nothing to merge: a round is only a checkpoint
-        return list(_even(0, total, most or max(4 * TOKENS_PER_WORKER * threads, balanced)))
-    per_epoch = _rounds_per_epoch(workers, size, epochs, fewest)
-    longest = min(-(-size // per_epoch), workers * (most or max(TOKENS_PER_WORKER, balanced)))
-    ends = [max(1, min(int(size * FIRST_ROUND_SHARE), most or FIRST_ROUND_TOKENS))]
-    growth = 4 if per_epoch == 1 else 2
-    while growth * ends[-1] < longest:  # a young model changes fastest
-        ends.append(growth * ends[-1])
-    return [*ends, *_even(ends[-1], total, longest)]
+def checkpoint_tokens(model_values: int, threads: int) -> int:
+    return int(threads * max(CHECKPOINT_TOKENS, CHECKPOINT_TOKENS_PER_VALUE * model_values))
 
 
-def _rounds_per_epoch(workers: int, size: int, epochs: int, fewest: int) -> int:
-    """More workers see less of the round each, and so must meet more often. Many epochs make up for it."""
-    usual = fewest if workers == 2 else 6 if workers <= 4 else 12 if workers <= 16 else 16 if workers <= 64 else 24
-    if size > usual * workers * TOKENS_PER_WORKER:  # on a large corpus, moving the model is what takes the time
-        usual = min(usual, 4 if usual > 3 else -(-5 // epochs))
-    return min(usual, max(2, min(5 * usual // epochs, size // SHORTEST_ROUND)))
+def rounds_per_epoch(shares: int) -> int:
+    """The more shares a round has, the less of it each one sees, and the sooner they must meet."""
+    return max(FEWEST_ROUNDS, round(2 * math.log2(shares)) - 4)
 
 
-def _even(start: int, stop: int, longest: int) -> Iterator[int]:
-    rounds = -(-(stop - start) // longest)
-    return (start + (stop - start) * (number + 1) // rounds for number in range(rounds))
+def busy_workers(workers: int, lines: int) -> int:
+    """As many of the workers as an epoch has lines for."""
+    while workers > 1 and workers * rounds_per_epoch(workers) * FEWEST_LINES > lines:
+        workers -= 1
+    return workers
+
+
+def plan_rounds(size: int, epochs: int, workers: int, most: int, longest: float) -> list[Round]:
+    """A worker trains at most `most` tokens in a round, in shares of at most `longest`. An epoch has `size` tokens."""
+    if workers == 1 and longest * FEWEST_ROUNDS >= size:  # nothing to merge: a round is only a checkpoint
+        length = int(min(most, longest))
+        if length >= size:
+            ends = [size * stop for _, stop in even_ranges(epochs, -(-epochs // (length // size)))]
+        else:
+            ends = _epochs_in_rounds(size, epochs, -(-size // length))
+        return [Round(start, stop, 1) for start, stop in itertools.pairwise([0, *ends])]
+
+    per_epoch = rounds_per_epoch(max(workers, math.ceil(size / FEWEST_ROUNDS / longest)))
+    ends = _epochs_in_rounds(size, epochs, min(size, max(per_epoch, -(-size // (workers * most)))))
+    # A young model changes fastest, and by compounding, which a sum of deltas cannot do. So the first round is one
+    # share, and the rounds double from there.
+    usual, alone = ends[0], min(FIRST_ROUND_TOKENS, size / 8, most, longest)
+    doublings = max(0, math.ceil(math.log2(usual / alone)))
+    ends = sorted({usual >> times for times in range(1, doublings + 1)} - {0}) + ends
+    rounds = [Round(0, ends[0], 1)]
+    for start, stop in itertools.pairwise(ends):
+        busy = min(workers, max(1, 2 * workers * (stop - start) // usual), stop - start)
+        rounds.append(Round(start, stop, min(busy * max(1, math.ceil((stop - start) / longest / busy)), stop - start)))
+    return rounds
+
+
+def _epochs_in_rounds(size: int, epochs: int, per_epoch: int) -> list[int]:
+    return [epoch * size + stop for epoch in range(epochs) for _, stop in even_ranges(size, per_epoch)]

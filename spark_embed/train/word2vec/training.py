@@ -1,7 +1,8 @@
-"""Skip-gram, CBOW and fastText: one plan, with workers whose changes are merged after each round."""
+"""Skip-gram, CBOW and fastText: one plan, in rounds whose shares are trained apart and then merged."""
 
+import bisect
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, ClassVar
 
@@ -11,155 +12,231 @@ import numpy as np
 from spark_embed.base import files
 from spark_embed.base.errors import SparkEmbedError
 from spark_embed.base.parallel import even_ranges
-from spark_embed.base.settings import Settings
-from spark_embed.engine.executors import check_memory
-from spark_embed.kernels.negative_sampling import pooled_inputs
-from spark_embed.kernels.simd import padded_width
-from spark_embed.steps.vocabulary import Vocabulary
-from spark_embed.store import schemas
-from spark_embed.store.arrays import read_part, write_parts
+from spark_embed.base.settings import Settings, flag
+from spark_embed.engine.executors import IDLE_WORKER_BYTES, MEGABYTE
+from spark_embed.kernels.negative_sampling import LONGEST_LINE
+from spark_embed.steps.segment_words import counts_in_shards
 from spark_embed.store.artifacts import Ngrams, VectorsArtifact
 from spark_embed.store.matrix import Matrix
-from spark_embed.store.tables import write_part
-from spark_embed.store.vector_table import NGRAMS_PER_GROUP, PART_VALUES
-from spark_embed.train.trainer import Checkpoint, Origin, Plan, Trainer, VectorRows, rotated
-from spark_embed.train.word2vec.layout import Layout
-from spark_embed.train.word2vec.merge import Damping, Merge
+from spark_embed.store.vector_table import PART_VALUES
+from spark_embed.train.finishing import Finish
+from spark_embed.train.trainer import Checkpoint, Origin, Plan, Trainer, VectorRows
+from spark_embed.train.word2vec.first_model import CarriedModel, FirstModel, PretrainedModel, RefreshedModel
+from spark_embed.train.word2vec.layout import Census, Layout
+from spark_embed.train.word2vec.merge import BlockWriter, Merge
 from spark_embed.train.word2vec.packing import Packed, Replay, pack
-from spark_embed.train.word2vec.schedule import default_rate, round_ends
-from spark_embed.train.word2vec.worker import Round
+from spark_embed.train.word2vec.schedule import (
+    FEWEST_ROUNDS,
+    Round,
+    busy_workers,
+    checkpoint_tokens,
+    default_rate,
+    plan_rounds,
+)
+from spark_embed.train.word2vec.trained import TrainedModel
+from spark_embed.train.word2vec.worker import RoundWork, Trained
+from spark_embed.train.word2vec.working_set import WorkingSets, expected_bytes, route_of
 
-BLOCK_VALUES = 1 << 22
+LARGEST_BLOCK, SMALLEST_PIECE = 256 * MEGABYTE, MEGABYTE  # a piece is what a share has of a block
+USEFUL_SHARE = 1_000_000  # tokens per thread: training fewer takes no longer than a round's own costs
 # Without --epochs, a small corpus is read often enough to make this many tokens.
 SMALL_CORPUS_TOKENS, USUAL_EPOCHS, MOST_EPOCHS = 20_000_000, 5, 10
-REFRESH_EPOCHS = 0.6  # of the usual number, unless more than that share of the text is new
+REFRESH_EPOCHS = 0.6  # of the usual number, unless more than that fraction of the text is new
 SMALLEST_REFRESH, FEWEST_REPLAYED = 0.01, 20_000  # of the corpus, and in tokens
 
 
 class Schedule(Plan, frozen=True):
     packed: Packed
-    ends: list[int]  # of the rounds, in tokens
+    rounds: list[Round]
     epochs: int
+    ngrams: Ngrams | None
+    has_paces: bool
 
 
 class Word2Vec(Trainer[Schedule]):
     uses: ClassVar[Sequence[str]] = (
         "dim",
         "window",
+        "direction",
         "epochs",
         "rate",
         "negatives",
+        "noise_exponent",
         "sample",
         "seed",
         "output",
         "merge",
     )
-    when_unset: ClassVar[dict[str, Any]] = {"window": 5, "rate": 0.05, "negatives": 5, "output": "w+c"}
+    when_unset: ClassVar[dict[str, Any]] = {
+        "window": 5,
+        "rate": 0.05,
+        "negatives": 5,
+        "noise_exponent": 0.75,  # Mikolov et al. 2013
+        "direction": "both",
+        "output": "w+c",
+    }
     unit = "words"
     plan_type = Schedule
-    is_pooled = has_ngrams = False
-    fewest_rounds = 3  # per epoch, for two workers
-    damping: ClassVar[Damping]
+    is_pooled = False
     lowest_rate = 0.05  # for a long run: the default of the method's original program
 
     @staticmethod
     def trains_from(settings: Settings) -> str:
         return "vocabulary"
 
+    def useful_workers(self) -> int:
+        return self.vocabulary.tokens // (FEWEST_ROUNDS * USEFUL_SHARE * self.engine.task_cores)
+
+    def ngrams(self, origin: Origin | None) -> Ngrams | None:
+        return None
+
     def prepare(self, workers: int, origin: Origin | None) -> Checkpoint[Schedule]:
-        settings, data = self.settings, self.job.scratch("data")
+        settings, engine = self.settings, self.engine
+        layout = Layout(self.vocabulary, self.ngrams(origin), self.job.scratch("data"))
+        start = self.job.made.version.artifacts.get(self.job.step.needs[-1])
+        inherits = isinstance(start, VectorsArtifact) and layout.ngrams and start.ngrams == layout.ngrams
+        census = layout.write_tables(engine, Origin(self.job.root, start) if inherits else None)  # type: ignore[arg-type]
+        limit = self.worker_bytes(workers)
+        first = self._first_model(layout, census, workers, limit, origin)
+
         epochs = settings.epochs or min(max(SMALL_CORPUS_TOKENS // self.vocabulary.tokens, USUAL_EPOCHS), MOST_EPOCHS)
-        passes, replay = self._refresh(origin, epochs) if origin and origin.model else (epochs, None)
-        replayed = replay.old_copies / replay.new_copies if replay else 1
-        filled = msgspec.structs.replace(settings, **self.job.step.values(settings))
-        layout = Layout(self.job.made, filled, self.has_ngrams, origin, data, replayed)
-        rows = self.engine.once(layout.write_tables)
-        values = rows * settings.dim
-        blocks = min(rows, max(2, -(-values // BLOCK_VALUES)) + 1) // 2 * 2
-        self._check_memory(rows, workers, blocks)
-        packed = pack(self.job, data, replay)
+        passes, replay = self._refresh(first, epochs) if isinstance(first, RefreshedModel) else (epochs, None)
+        packed = pack(self.job, layout.data, replay)
         if not packed.lines:
             raise SparkEmbedError(
                 "no line holds two words of the vocabulary, so no word has a context; "
                 "give running text rather than one word per line, or lower --min-count"
             )
-        most, threads = self.job.options.round_tokens, self.threads(workers)
-        ends = round_ends(packed.size, passes, workers, threads, values, most, self.fewest_rounds)
-        plan = Schedule((packed.size - packed.lines) * passes, packed, ends, epochs)
-        model = self.first_model(rows, settings.dim, blocks, workers, layout.first_rows)
-        return Checkpoint(workers=workers, model=model, data=data, plan=plan)
+        workers = busy_workers(workers, packed.lines)
+        rounds = self._rounds(first, census, packed, passes, workers, limit)
+        plan = Schedule((packed.size - packed.lines) * passes, packed, rounds, epochs, layout.ngrams, bool(origin))
+        if isinstance(first, CarriedModel):
+            first.write_paces(engine, f"{layout.data}/paces")
+        model = first.write(engine, _writer(plan, layout.data, 0, self.job.scratch("round-0")))
+        return Checkpoint(workers=workers, model=model, data=layout.data, plan=plan)
 
-    def _check_memory(self, rows: int, workers: int, blocks: int) -> None:
-        stored = 4 * rows * self.settings.dim
-        # Beside its own copy, a lone worker holds a block per thread; one of several holds the round's halves.
-        beside = stored // 2 if workers > 1 else stored * min(self.threads(workers), blocks) // blocks
-        needed = 4 * rows * (padded_width(self.settings.dim) + 4) + beside
-        to_lower = "--dim, --max-vocab or --min-count" + ", or --buckets" * self.has_ngrams
-        each = check_memory(self.engine, f"{self.model} with {rows:,} rows", needed, workers, to_lower)
-        self.job.stage.note(f"{workers} worker(s) x {self.threads(workers)} thread(s), about {each / 1e6:,.0f} MB each")
+    def _first_model(
+        self, layout: Layout, census: Census, workers: int, limit: int, origin: Origin | None
+    ) -> FirstModel:
+        dim, rows = self.settings.dim, 2 * layout.words + int(census.buckets.sum())
+        # A task that makes or merges a block holds a few copies of it. Beyond that, there is a block for each worker
+        # to merge, unless requests would then be small: their number grows with the bytes, not with workers squared.
+        fewest = math.ceil(4 * rows * dim / min(LARGEST_BLOCK, max(MEGABYTE, limit / 4 / self.engine.task_cores)))
+        pieces = int(expected_bytes(census, 1 / (FEWEST_ROUNDS * workers), dim) / 3 / SMALLEST_PIECE)
+        slots = self.engine.local_slots or workers
+        blocks = min(rows, max(fewest, min(slots, pieces), 2))
+        common = layout, rows, dim, blocks, self.settings.seed
+        if origin and origin.model:
+            return RefreshedModel(*common, origin, counts_in_shards(self.job, origin.new_shards))
+        return PretrainedModel(*common, origin) if origin else FirstModel(*common)
 
-    def _refresh(self, origin: Origin, epochs: int) -> tuple[int, Replay]:
+    def _refresh(self, first: RefreshedModel, epochs: int) -> tuple[int, Replay]:
         """The new text is read several times, among old text that differs from one time to the next."""
-        new, old = origin.new_fraction, 1 - origin.new_fraction
+        new, old = first.origin.new_fraction, 1 - first.origin.new_fraction
         epochs = math.ceil(epochs * max(REFRESH_EPOCHS, new))
         replayed = max(self.settings.replay * new, SMALLEST_REFRESH, FEWEST_REPLAYED / self.vocabulary.tokens)
         old_copies = epochs * min(1, replayed / max(old, 1e-9))
         # Copies are packed, so the more text there is, the more of them are passes over one packing instead.
         passes = min(epochs, math.ceil(old_copies * old + epochs * new))
-        is_new_word, reach = partial(_is_new_word, origin, self.vocabulary), 2 * self.setting("window")
-        return passes, Replay(origin.new_shards, epochs / passes, old_copies / passes, is_new_word, reach)
+        first.write_new_words(self.engine, new_words := f"{first.layout.data}/new-words.arrow")
+        copies = epochs / passes, old_copies / passes
+        return passes, Replay(first.origin.new_shards, *copies, new_words, 2 * self.setting("window"))
+
+    def _rounds(
+        self, first: FirstModel, census: Census, packed: Packed, passes: int, workers: int, limit: int
+    ) -> list[Round]:
+        """Writes their shares' working sets, each of which fits the limit."""
+        dim, tokens, threads = first.dim, self.vocabulary.tokens, self.threads(workers)
+        most = self.job.options.round_tokens or checkpoint_tokens(first.rows * dim, threads)
+        sets = WorkingSets(
+            first.layout, packed, first.blocks, dim, self.settings.sample, self.setting("noise_exponent")
+        )
+        longest: float = math.inf
+        if expected_bytes(census, math.inf, dim) > limit:
+            longest = bisect.bisect(range(tokens), limit, key=lambda size: expected_bytes(census, size / tokens, dim))
+        while longest >= LONGEST_LINE:
+            rounds = plan_rounds(packed.size, passes, workers, most, longest)
+            shares = sorted({share for each in rounds for share in each.in_text(packed.size)})
+            largest = max(self.engine.map_batches(lambda some: list(map(sets.write, some)), shares))
+            if largest <= limit:
+                each, count = (largest + IDLE_WORKER_BYTES) / 1e6, rounds[-1].shares
+                in_turn = f", taking {count} shares of each round in turn" * (count > workers)
+                self.job.stage.note(f"{workers} worker(s) x {threads} thread(s), about {each:,.0f} MB each{in_turn}")
+                return rounds
+            # The text is not the one that the census counted, as in a refresh. Words grow as the root of tokens.
+            longest = max(stop - start for start, stop in shares) * min(0.9, (limit / largest) ** 2)
+        raise SparkEmbedError(
+            f"{limit / MEGABYTE:,.0f} MB do not hold {self.model}'s rows for {LONGEST_LINE:,} tokens of text; "
+            "raise --worker-memory, or lower --dim"
+        )
 
     def run_round(self, checkpoint: Checkpoint[Schedule], folder: str) -> Checkpoint[Schedule]:
-        settings, plan, model = self.settings, checkpoint.plan, checkpoint.model
-        workers = checkpoint.workers if checkpoint.rounds_done else 1
-        start, stop = (0, *plan.ends)[checkpoint.rounds_done : checkpoint.rounds_done + 2]
+        settings, plan, model, engine = self.settings, checkpoint.plan, checkpoint.model, self.engine
+        current, total = plan.rounds[checkpoint.rounds_done], plan.rounds[-1].stop
+        workers, negatives = min(checkpoint.workers, current.shares), self.setting("negatives")
+        is_two_sided = self.setting("direction") == "both"
         text = self.vocabulary.tokens * plan.epochs
-        work = Round(
+        work = RoundWork(
+            round=current,
+            total=total,
             model=model,
+            words=self.vocabulary.size,
             data=checkpoint.data,
             packed=plan.packed,
-            shape=(settings.dim, self.setting("window"), self.setting("negatives"), self.is_pooled),
+            shape=(settings.dim, self.setting("window"), negatives, self.is_pooled, is_two_sided),
             first_rate=settings.rate or default_rate(self.setting("rate"), self.lowest_rate, text),
             seed=settings.seed,
-            start=start,
-            stop=stop,
-            total=plan.ends[-1],
-            workers=workers,
             threads=self.threads(workers),
-            folder=folder if workers == 1 else f"{folder}-changes",
-            is_next_shared=checkpoint.workers > 1 and stop < plan.ends[-1],
+            folder=f"{folder}-deltas",
         )
-        outcomes = self.engine.map_batches(work.train_workers, range(workers))
-        untrained = (1 + self.setting("negatives")) * math.log(2)
-        sums, predictions = np.sum([outcome.losses for outcome in outcomes], axis=0).T
+        turns = engine.map_batches(partial(_take_turns, work), even_ranges(current.shares, workers))
+        results = [result for turn in turns for result in turn]
+        untrained = (1 + negatives) * math.log(2)
+        sums, predictions = np.sum([result.losses for result in results], axis=0).T
         losses = np.divide(sums, predictions, out=np.full(len(sums), untrained), where=predictions > 0)
         self.check_loss(losses.max(), 3 * untrained, work.first_rate)
-        blocks = outcomes[0].files
-        if workers > 1:
-            changes = [outcome.files for outcome in outcomes]
-            curvatures = outcomes[0].curvatures if settings.merge == "curvature" else None
-            threads, rate, words = self.engine.task_cores, work.rate(0.5), self.vocabulary.size
-            merge = Merge(model, changes, folder, threads, rate, self.damping, words, curvatures, work.is_next_shared)
-            blocks = tuple(self.engine.map_batches(merge.blocks, range(len(model.blocks))))
-            files.remove(work.folder)
-        epochs = np.linspace(start, stop, len(losses) + 1)[1:] * plan.epochs / work.total
+
+        merge = Merge(
+            model=model,
+            deltas=[result.deltas for result in results],
+            rate=work.rate(0.5),
+            output_rows=self.vocabulary.size,
+            curvatures=results[0].curvatures if settings.merge == "curvature" else None,
+            writer=_writer(plan, checkpoint.data, checkpoint.rounds_done + 1, folder),
+            threads=engine.threads_per_worker(len(model.blocks)),
+        )
+        blocks = tuple(engine.map_batches(merge.blocks, range(len(model.blocks))))
+        files.remove(work.folder)
+        epochs = np.linspace(current.start, current.stop, len(losses) + 1)[1:] * plan.epochs / total
         curve = list(zip(epochs, losses, strict=True))
-        return checkpoint.after_round(Matrix(model.rows, model.width, blocks), stop / work.total, curve)
+        return checkpoint.after_round(Matrix(model.rows, model.width, blocks), current.stop / total, curve)
+
+    def trained(self, checkpoint: Checkpoint[Schedule]) -> TrainedModel:
+        return TrainedModel(checkpoint.model, Layout(self.vocabulary, checkpoint.plan.ngrams, checkpoint.data))
 
     def vector_rows(self, checkpoint: Checkpoint[Schedule]) -> VectorRows:
-        adds_contexts = self.setting("output") == "w+c"
-        return partial(_vectors, checkpoint.model, checkpoint.data, self.vocabulary.size, adds_contexts)
+        return partial(self.trained(checkpoint).vectors, self.setting("output") == "w+c")
+
+    def write_other_tables(
+        self, checkpoint: Checkpoint[Schedule], finish: Finish, artifact: VectorsArtifact
+    ) -> VectorsArtifact:
+        trained, table = self.trained(checkpoint), f"ngrams/{self.model}"
+        if trained.layout.buckets:
+            self.engine.once(trained.write_buckets, self.job.folder)
+        if not trained.layout.ngrams:
+            return artifact
+        rows = trained.matrix.rows - 2 * self.vocabulary.size
+        ranges = even_ranges(rows, 1 + rows * self.settings.dim // (PART_VALUES // 2))
+        self.engine.map(partial(trained.write_ngrams, f"{self.job.folder}/{table}", finish), enumerate(ranges))
+        return msgspec.structs.replace(artifact, tables=(*artifact.tables, table), ngrams=trained.layout.ngrams)
 
 
 class SkipGram(Word2Vec):
-    damping = Damping(0.28, 0.28)
     lowest_rate = 0.025
 
 
 class Cbow(Word2Vec):
     when_unset = Word2Vec.when_unset | {"rate": 0.1}
-    fewest_rounds = 6
-    damping = Damping(0.18, 1.0)
     is_pooled = True
 
 
@@ -167,52 +244,31 @@ class FastText(Word2Vec):
     uses = (*Word2Vec.uses, "min_ngram", "max_ngram", "buckets")
     # An unknown word has no context row, so known words go without theirs.
     when_unset = Word2Vec.when_unset | {"output": "w", "min_ngram": 3, "max_ngram": 6}
-    has_ngrams = True
-    fewest_rounds = 4
-    # A shared n-gram counts the scores of all its words, though it is only a small part of each.
-    damping = Damping(1.1, 0.1)
 
-    def write_other_tables(
-        self, checkpoint: Checkpoint[Schedule], rotation: np.ndarray | None, artifact: VectorsArtifact
-    ) -> VectorsArtifact:
-        settings, model, first = self.settings, checkpoint.model, 2 * self.vocabulary.size
-        ranges = even_ranges(model.rows - first, 1 + (model.rows - first) * model.width // (PART_VALUES // 2))
-        write = partial(_write_ngrams, self.job.folder, self.model, checkpoint, first, rotation)
-        self.engine.map(write, enumerate(ranges))
-        shape = Ngrams(self.setting("min_ngram"), self.setting("max_ngram"), settings.buckets)
-        return msgspec.structs.replace(artifact, tables=(*artifact.tables, f"ngrams/{self.model}"), ngrams=shape)
-
-
-def _is_new_word(origin: Origin, vocabulary: Vocabulary) -> np.ndarray:
-    return origin.ids_of(vocabulary) < 0
-
-
-def _vectors(
-    model: Matrix, data: str, words: int, adds_contexts: bool, ranges: Sequence[tuple[int, int]]
-) -> Iterator[np.ndarray]:
-    tables = read_part(f"{data}/objective.arrow")
-    whole = model.read() if len(tables["ngram_starts"]) else None
-    for start, stop in ranges:
-        if whole is None:
-            vectors = model.read(words + start, words + stop)
-        else:
-            vectors = pooled_inputs(whole, tables["ngram_starts"], tables["ngram_rows"], words, np.arange(start, stop))
-        yield vectors + model.read(start, stop) if adds_contexts else vectors
+    def ngrams(self, origin: Origin | None) -> Ngrams:
+        """Those of the origin, if it has any: its rows mean nothing under another hash."""
+        settings, given = self.settings, origin and origin.artifact.ngrams
+        if not given:
+            shortest, longest = self.setting("min_ngram"), self.setting("max_ngram")
+            if shortest > longest:
+                raise SparkEmbedError(
+                    f"{self.model}'s n-grams cannot run from {shortest} to {longest} characters; "
+                    "give both --min-ngram and --max-ngram"
+                )
+            return Ngrams(shortest, longest, settings.buckets)
+        for name, value in {"min_ngram": given.shortest, "max_ngram": given.longest}.items():
+            if getattr(settings, name) not in (None, value):
+                raise SparkEmbedError(
+                    f"{self.model} starts from {settings.init_from}, whose n-grams have {given.shortest} to "
+                    f"{given.longest} characters; add {flag(name)} {value}, or --init-from none"
+                )
+        return given
 
 
-def _write_ngrams(
-    folder: str,
-    method: str,
-    checkpoint: Checkpoint[Schedule],
-    first: int,
-    rotation: np.ndarray | None,
-    numbered: tuple[int, Any],
-) -> None:
-    number, (start, stop) = numbered
-    buckets = read_part(f"{checkpoint.data}/rows.arrow")["buckets"]
-    if number == 0:
-        write_parts(f"{folder}/buckets.arrow", [{"buckets": buckets}])
-    vectors = rotated(checkpoint.model.read(first + start, first + stop), rotation)
-    write_part(
-        f"{folder}/ngrams/{method}", number, schemas.NGRAMS, buckets[start:stop], vectors, group_rows=NGRAMS_PER_GROUP
-    )
+def _take_turns(work: RoundWork, turns: list[tuple[int, int]]) -> list[list[Trained]]:
+    return [list(map(work.train_share, range(*turn))) for turn in turns]
+
+
+def _writer(plan: Schedule, data: str, next_round: int, folder: str) -> BlockWriter:
+    shares = plan.rounds[next_round].in_text(plan.packed.size) if next_round < len(plan.rounds) else []
+    return BlockWriter(folder, [route_of(data, share) for share in shares], f"{data}/paces" if plan.has_paces else None)
