@@ -24,8 +24,8 @@ from spark_embed.store.vector_table import PART_VALUES
 from spark_embed.text.subwords import ngram_buckets
 from spark_embed.train.glove import Glove
 from spark_embed.train.trainer import Trainer
-from spark_embed.train.word2vec.layout import NOISE_EXPONENT, keep_probabilities
 from spark_embed.train.word2vec.training import Word2Vec
+from spark_embed.train.word2vec.working_set import keep_probabilities
 from spark_embed.vectors.word_vectors import WordVectors
 
 Sides = tuple[np.ndarray, np.ndarray, np.ndarray]  # queries, candidates and biases
@@ -76,9 +76,9 @@ def _of_word2vec(made: Snapshot, model: str, start: int, stop: int) -> Sides:
         starts, buckets = ngram_buckets(vocabulary.words(start, stop), shape.shortest, shape.longest, shape.buckets)
         sums, sizes = _extra_sums(made, model, starts, buckets)
         inputs = (inputs + sums) / (1 + sizes[:, None])
-    exponent = NOISE_EXPONENT if settings.noise_exponent is None else settings.noise_exponent
+    exponent = Word2Vec.when_unset["noise_exponent"] if settings.noise_exponent is None else settings.noise_exponent
     # A word that subsampling thins out follows more often than the model has seen.
-    biases = exponent * np.log(counts) - np.log(keep_probabilities(counts, settings.sample))
+    biases = exponent * np.log(counts) - np.log(keep_probabilities(counts, settings.sample, counts.sum()))
     return inputs, matrix.read(start, stop), (biases - np.log(np.sum(counts**exponent, dtype=float)))[start:stop]
 
 
