@@ -134,6 +134,9 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     keep_versions: Annotated[Count, about("keep at least this many versions")] = 3
     keep_days: Annotated[NonNegative, about("keep versions that were current within this many days")] = 7.0
     catalog: Annotated[str | None, about("database in Spark's catalog that gets views of the current version")] = None
+    catalog_format: Annotated[
+        Literal["views", "delta", "iceberg"], about("what --catalog gets: views, or copies as Delta or Iceberg tables")
+    ] = "views"
 
     @property
     def has_phrases(self) -> bool:
@@ -173,6 +176,7 @@ class RunOptions(msgspec.Struct, frozen=True, kw_only=True):
         Literal["keep", "replace"] | None,
         about("with --append, what becomes of earlier text whose files now hold other text (default: stop and ask)"),
     ] = None
+    allow_empty: Annotated[bool, about("with --append, pass over an input that does not exist or has no files")] = False
     include: Annotated[Words, about("forget this glob of an earlier --exclude")] = ()
     verify: Annotated[bool, about("read every file of the store, and make again what is damaged")] = False
     from_scratch: Annotated[bool, about("train anew instead of starting from the previous version")] = False
