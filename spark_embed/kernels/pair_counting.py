@@ -5,6 +5,7 @@ Rows are packed: row i's cells are contexts[starts[i] : starts[i + 1]], in order
 
 import numpy as np
 
+from spark_embed.kernels.hashing import first_slot, next_slot, table_size
 from spark_embed.kernels.jit import inlined, kernel
 from spark_embed.kernels.simd import prefetch
 
@@ -56,13 +57,6 @@ def _add(context: int, weight: int, sums: np.ndarray, contexts: np.ndarray, cell
     return cells + (before == 0)
 
 
-@inlined
-def _close_row(sums: np.ndarray, contexts: np.ndarray, weights: np.ndarray, first: int, cells: int) -> None:
-    for cell in range(first, cells):
-        context = np.uint64(contexts[np.uint64(cell)])
-        weights[np.uint64(cell)], sums[context] = sums[context], 0
-
-
 @kernel
 def count_rows(
     ids: np.ndarray,
@@ -96,46 +90,59 @@ def count_rows(
                 if context < 0:
                     break
                 cells = _add(context, right[distance], sums, contexts, cells)
-        _close_row(sums, contexts, weights, starts[row], cells)
+        for cell in range(starts[row], cells):
+            entry = np.uint64(contexts[np.uint64(cell)])
+            weights[np.uint64(cell)], sums[entry] = sums[entry], 0
         starts[row + 1] = cells
     return starts
 
 
 @kernel
 def add_rows(
-    first: tuple[np.ndarray, ...],
-    second: tuple[np.ndarray, ...],
-    sums: np.ndarray,
-    contexts: np.ndarray,
-    weights: np.ndarray,
-) -> np.ndarray:
-    """Like `count_rows`, for the sum of two blocks (starts, contexts, weights) of the same rows."""
-    starts = np.zeros(len(first[0]), np.int64)
-    cells = 0
-    for row in range(len(starts) - 1):
-        for block in (first, second):
-            for cell in range(block[0][row], block[0][row + 1]):
-                cells = _add(block[1][np.uint64(cell)], block[2][np.uint64(cell)], sums, contexts, cells)
-        _close_row(sums, contexts, weights, starts[row], cells)
-        starts[row + 1] = cells
-    return starts
+    words: np.ndarray, order: np.ndarray, starts: np.ndarray, contexts: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Adds up the rows that have the same word, and returns the same four arrays. `order` sorts the rows by word."""
+    new_words, new_starts = np.empty(len(words), np.int32), np.zeros(len(words) + 1, np.int64)
+    new_contexts, new_weights = np.empty(len(contexts), np.int32), np.empty(len(contexts), np.int64)
+    # A hash table of cells, which grows with the longest row. Cells of earlier rows count as empty slots.
+    slots = np.full(1, -1, np.int64)
+    rows = cells = first = 0
+    while first < len(order):
+        last, most_cells = first, 0
+        while last < len(order) and words[order[last]] == words[order[first]]:
+            most_cells += starts[order[last] + 1] - starts[order[last]]
+            last += 1
+        size = table_size(most_cells)
+        if size > len(slots):
+            slots = np.full(max(size, 2 * len(slots)), -1, np.int64)
+        row_start = cells
+        for row in order[first:last]:
+            for cell in range(starts[row], starts[row + 1]):
+                context = contexts[np.uint64(cell)]
+                slot = first_slot(context, size)
+                while slots[slot] >= row_start and new_contexts[np.uint64(slots[slot])] != context:
+                    slot = next_slot(slot, size)
+                if slots[slot] < row_start:
+                    slots[slot], new_contexts[cells], new_weights[cells] = cells, context, 0
+                    cells += 1
+                new_weights[np.uint64(slots[slot])] += weights[np.uint64(cell)]
+        new_words[rows], new_starts[rows + 1] = words[order[first]], cells
+        rows, first = rows + 1, last
+    return new_words[:rows], new_starts[: rows + 1], new_contexts[:cells], new_weights[:cells]
 
 
 @kernel
-def unpack_rows(
-    first_word: int,
-    starts: np.ndarray,
-    contexts: np.ndarray,
-    weights: np.ndarray,
-    scale: int,
-    context_totals: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    """The word and the float weight of each cell from starts[0] to starts[-1]. Adds the weights to `context_totals`."""
-    words, scaled = np.empty(starts[-1] - starts[0], np.int32), np.empty(starts[-1] - starts[0], np.float64)
-    for row in range(len(starts) - 1):
-        words[starts[row] - starts[0] : starts[row + 1] - starts[0]] = first_word + row
-    for cell in range(len(scaled)):
-        scaled[cell] = weights[np.uint64(starts[0] + cell)] / scale
-    for cell in range(len(scaled)):
-        context_totals[np.uint64(contexts[np.uint64(starts[0] + cell)])] += scaled[cell]
-    return words, scaled
+def measure_words(ids: np.ndarray, words: int, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """For each word, the number of its pairs, and its summed weight as a context. Arguments as for `count_rows`."""
+    found = np.zeros((words, 2))
+    left_sums, right_sums = np.zeros(len(left) + 1), np.zeros(len(right) + 1)
+    left_sums[1:], right_sums[1:] = np.cumsum(left), np.cumsum(right)
+    start = 0
+    for stop in range(len(ids)):
+        if ids[stop] < 0:
+            for at in range(start, stop):
+                word, before, after = np.uint64(ids[at]), at - start, stop - 1 - at
+                found[word, 0] += min(before, len(left)) + min(after, len(right))
+                found[word, 1] += left_sums[min(after, len(left))] + right_sums[min(before, len(right))]
+            start = stop + 1
+    return found

@@ -52,21 +52,3 @@ def count_terms(ids: np.ndarray, words: int) -> tuple[np.ndarray, np.ndarray, np
             documents[cells], terms[cells], counts[cells], cell_of[word] = document, word, 1, cells
             cells += 1
     return documents[:cells], terms[:cells], counts[:cells]
-
-
-@kernel
-def join_pairs(ids: np.ndarray, pair_starts: np.ndarray, seconds: np.ndarray, joined: np.ndarray) -> np.ndarray:
-    """Joins neighbours, greedily from the left. Word w pairs with a sorted range of `seconds`, from pair_starts[w]."""
-    result = np.empty(len(ids), np.int32)
-    at = size = 0
-    while at < len(ids):
-        word = result[size] = ids[at]
-        if word >= 0 and pair_starts[word + 1] > pair_starts[word]:
-            start, stop = pair_starts[word], pair_starts[word + 1]
-            pair = start + np.searchsorted(seconds[start:stop], ids[at + 1])
-            if pair < stop and seconds[pair] == ids[at + 1]:
-                result[size] = joined[pair]
-                at += 1
-        at += 1
-        size += 1
-    return result[:size]

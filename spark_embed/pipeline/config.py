@@ -73,6 +73,7 @@ def _located(config: str, found: Given) -> Given:
     settings, beside = overridden(Settings(), found), partial(_beside, config)
     paths = {
         "stop_words": [f"@{beside(word[1:])}" if word.startswith("@") else word for word in settings.stop_words],
+        "terms": [f"@{beside(term[1:])}" if term.startswith("@") else term for term in settings.terms],
         "eval_files": list(map(beside, settings.eval_files)),
         "init_from": start if (start := settings.init_from) in (None, NO_START, IMPORTED) else beside(str(start)),
     }

@@ -18,7 +18,7 @@ from spark_embed.store.manifest import Version
 from spark_embed.store.store import Snapshot
 from spark_embed.text.decoding import codec_name
 from spark_embed.text.formats import format_named
-from spark_embed.text.tokenizer import Tokenizer, with_stop_word_files
+from spark_embed.text.tokenizer import Tokenizer, with_stop_word_files, with_term_files
 from spark_embed.train.methods import METHODS
 from spark_embed.vectors.evaluation_sets import read_sets
 from spark_embed.vectors.sparse import SPARSE_METHODS
@@ -64,6 +64,8 @@ def _settings(given: Mapping[str, Any], options: RunOptions, remembered: Setting
     settings = _with_absolute_start(overridden(remembered, given))
     if "stop_words" in given:
         settings = with_stop_word_files(settings)
+    if "terms" in given:
+        settings = with_term_files(settings)
     # What was erased must not come back because a later command excludes something else.
     exclude = dict.fromkeys([*remembered.exclude, *settings.exclude])
     settings = msgspec.structs.replace(

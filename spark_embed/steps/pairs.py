@@ -1,62 +1,38 @@
 """Counts pairs of words within a memory budget.
 
-The corpus is cut into slices that fit the budget, and the words into ranges whose rows do. One slice is counted range
-by range, and that is all. Several are each counted into a file with a part per range, and a second stage adds those up.
+The words are cut into ranges whose rows fit the budget. A corpus that fits too is counted range by range, and that is
+all. A larger one is cut into slices, and an exchange adds up what the slices have counted of each range.
 """
 
+import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Generic, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from spark_embed.base import files
-from spark_embed.base.errors import SparkEmbedError
-from spark_embed.base.parallel import Result, grouped, in_threads
-from spark_embed.kernels.pair_counting import add_rows, count_rows, keep_breaks, positions_by_word
-from spark_embed.kernels.streams import DOCUMENT, LINE, PARAGRAPH
-from spark_embed.steps.step import Job
-from spark_embed.steps.vocabulary import Vocabulary
-from spark_embed.store.arrays import part_of_each, read_part, write_parts
+from spark_embed.base.parallel import grouped, in_threads
+from spark_embed.engine.operations import Block, Engine, Hop
+from spark_embed.kernels.pair_counting import add_rows, count_rows, positions_by_word
+from spark_embed.kernels.streams import LINE
+from spark_embed.steps.contexts import Contexts
+from spark_embed.steps.segment_words import SegmentMaps
 from spark_embed.store.held import Corpus, HeldSegment
-from spark_embed.store.segments import read_segment
-from spark_embed.text.segment import document_sizes
 
-LONGEST_CONTEXT = 100_000
-# Weights 1/d are exact up to this distance, and rounded to 1 / lcm(1..20) = 4e-9 beyond.
-EXACT_DISTANCE = 20
-# Shares of the budget: a token takes 8 bytes while it is counted, and a cell 12, in up to three copies.
-BUDGET_PER_TOKEN, BUDGET_PER_CELL = 24, 64
-FEWEST_RANGES = 8
+# Bytes of the budget. A token takes 8 while it is counted, and a cell 12, in up to three copies.
+BUDGET_PER_TOKEN, BUDGET_PER_CELL, CELL_BYTES = 24, 64, 12
+MOST_TOKENS = 1 << 29  # of a slice, whose positions are int32
+FEWEST_RANGES, PAIRS_PER_RANGE = 8, 2.5e6  # there are this many ranges if each gets this much work
 
-
-@dataclass(frozen=True)
-class Contexts:
-    """Which words count as a word's contexts."""
-
-    unit: str  # window, paragraph or document
-    window: int
-    sides: str
-    by_distance: bool
-    unknown_breaks: bool = False
-
-    @property
-    def reach(self) -> int:
-        return self.window if self.unit == "window" else LONGEST_CONTEXT
-
-    @property
-    def scale(self) -> int:
-        """The integer that stands for a weight of 1."""
-        return math.lcm(*range(1, min(self.reach, EXACT_DISTANCE) + 1)) if self.by_distance else 1
-
-    def weights(self, side: str) -> np.ndarray:
-        distances = np.arange(1, 1 + self.reach * (self.sides in (side, "both")))
-        return np.rint(self.scale / distances ** int(self.by_distance)).astype(np.int64)
+Slice = Sequence[HeldSegment]
 
 
 class PairRows(NamedTuple):
+    """The cells of words[i] are contexts[starts[i] : starts[i + 1]]. The words ascend."""
+
+    words: np.ndarray
     starts: np.ndarray
     contexts: np.ndarray
     weights: np.ndarray
@@ -66,107 +42,114 @@ class WordRange(NamedTuple):
     number: int
     start: int
     stop: int
+    pairs: int
     most_cells: int
 
 
-def count_pairs(
-    job: Job,
-    corpus: Corpus,
-    vocabulary: Vocabulary,
-    contexts: Contexts,
-    finish: Callable[[WordRange, PairRows], Result],
-) -> list[Result]:
-    """Calls `finish`, in tasks, with the complete rows of each range of words."""
-    budget = job.options.task_memory << 20
-    slices = grouped(corpus.segments, lambda held: held.tokens, min(budget // BUDGET_PER_TOKEN, 1 << 29))
-    counting = _Counting(vocabulary, contexts, finish, job.scratch("partial"))
-    measured = [] if contexts.unit == "window" else job.engine.map(counting.pairs_per_word, enumerate(slices))
-    ranges = job.engine.once(_cut_ranges, vocabulary, contexts, measured, budget // BUDGET_PER_CELL)
-    if measured:
-        files.remove(counting.scratch)
-    if len(slices) == 1:
-        return job.engine.map_batches(partial(counting.whole, slices[0], job.engine.task_cores), ranges)
-    urls = job.engine.map(partial(counting.partial, ranges), enumerate(slices))
-    results = job.engine.map(partial(counting.add_up, urls), ranges)
-    files.remove(counting.scratch)
-    return results
-
-
-def _cut_ranges(vocabulary: Vocabulary, contexts: Contexts, measured: list[str], most_cells: int) -> list[WordRange]:
-    if measured:
-        pairs = np.asarray(sum(part["pairs"] for part in part_of_each(measured)))
-    else:
-        pairs = vocabulary.read()["counts"] * (2.0 * contexts.reach)
-    cells = np.minimum(pairs, vocabulary.size).astype(np.int64)
+def cut_ranges(pairs: np.ndarray, budget: int) -> list[WordRange]:
+    """From each word's number of pairs. They do not depend on the cluster, and so neither do a table's parts."""
+    cells = np.minimum(pairs, len(pairs))
     # Frequent words have few cells for their work, so the work is shared out as well.
-    load = np.cumsum(cells / most_cells + pairs * (FEWEST_RANGES / pairs.sum()) * min(1, pairs.sum() / 2e7))
-    stops = np.unique([*np.searchsorted(load, np.arange(1, load[-1])) + 1, vocabulary.size]).tolist()
-    bounds = zip([0, *stops], stops, strict=False)
-    return [WordRange(number, a, b, int(cells[a:b].sum())) for number, (a, b) in enumerate(bounds)]
+    load = np.cumsum(cells * BUDGET_PER_CELL / budget + pairs / max(pairs.sum() / FEWEST_RANGES, PAIRS_PER_RANGE))
+    stops = np.unique([*np.searchsorted(load, np.arange(1, load[-1])) + 1, len(pairs)]).tolist()
+    bounds = enumerate(itertools.pairwise([0, *stops]))
+    return [WordRange(number, a, b, int(pairs[a:b].sum()), int(cells[a:b].sum())) for number, (a, b) in bounds]
 
 
 @dataclass(frozen=True)
-class _Counting(Generic[Result]):
-    vocabulary: Vocabulary
+class PairCounting:
+    maps: SegmentMaps
+    words: int  # in the vocabulary
     contexts: Contexts
-    finish: Callable[[WordRange, PairRows], Result]
-    scratch: str
+    finish: Callable[[int, PairRows], int]  # called in a task, with a range's number and its complete rows
 
-    def pairs_per_word(self, numbered: tuple[int, Sequence[HeldSegment]]) -> str:
-        """Writes the summed lengths of the paragraphs or documents around each word's tokens."""
-        known, pairs = self.vocabulary.words(), np.zeros(self.vocabulary.size)
-        for ids in (self._stream(held, known) for held in numbered[1]):
-            lengths = np.diff(np.flatnonzero(ids < 0), prepend=-1) - 1
-            pairs += np.bincount(ids[ids >= 0], np.repeat(lengths, lengths), len(pairs))
-        write_parts(url := f"{self.scratch}/pairs-{numbered[0]}.arrow", [{"pairs": pairs}])
-        return url
+    def run(self, engine: Engine, corpus: Corpus, ranges: list[WordRange]) -> int:
+        """Returns the sum of what `finish` returns."""
+        if corpus.tokens <= min(engine.task_bytes // BUDGET_PER_TOKEN, MOST_TOKENS):
+            return sum(engine.map_batches(partial(self._count_whole, corpus.segments, engine.task_cores), ranges))
+        # A sender keeps its cells until it is done, so it takes a smaller slice, and only a batch of the ranges.
+        budget = engine.task_bytes / engine.task_cores
+        slices = grouped(corpus.segments, lambda held: held.tokens, min(budget / BUDGET_PER_TOKEN / 2, MOST_TOKENS))
+        batch_pairs = budget / CELL_BYTES * len(slices)
+        # The commonest words have cells in every slice, more than one task can take. Those meet in groups first.
+        groups = {words: _groups_needed(words, len(slices), engine.task_bytes) for words in ranges}
+        light = {words: count for words, count in groups.items() if count == 1}
+        heavy = {words: count for words, count in groups.items() if count > 1}
+        return sum(self._exchange(engine, slices, some, batch_pairs) for some in (light, heavy) if some)
 
-    def whole(self, segments: Sequence[HeldSegment], threads: int, ranges: list[WordRange]) -> list[Result]:
+    def _count_whole(self, segments: Slice, threads: int, ranges: list[WordRange]) -> list[int]:
         count = self._counter(segments, ranges)
-        return in_threads(lambda words: self.finish(words, count(words)), ranges, threads)
+        return in_threads(lambda words: self.finish(words.number, count(words)), ranges, threads)
 
-    def partial(self, ranges: list[WordRange], numbered: tuple[int, Sequence[HeldSegment]]) -> str:
-        count, url = self._counter(numbered[1], ranges), f"{self.scratch}/{numbered[0]}.arrow"
-        write_parts(url, (count(words)._asdict() for words in ranges))
-        return url
+    def _exchange(
+        self, engine: Engine, slices: Sequence[Slice], groups: dict[WordRange, int], batch_pairs: float
+    ) -> int:
+        ranges, slice_count = list(groups), len(slices)
+        first_keys = dict(zip(ranges, itertools.accumulate(groups.values(), initial=0), strict=False))
+        batches = grouped(ranges, lambda words: words.pairs, batch_pairs)
 
-    def add_up(self, urls: Sequence[str], words: WordRange) -> Result:
-        total = PairRows(**read_part(urls[0], words.number))
-        for url in urls[1:]:
-            total = self._filled(words, add_rows, tuple(total), tuple(read_part(url, words.number).values()))
-        return self.finish(words, total)
+        def send(sender: tuple[tuple[int, Slice], int]) -> Iterator[tuple[int, Block]]:
+            (number, segments), batch = sender
+            count = self._counter(segments, batches[batch])
+            for words in batches[batch]:
+                yield first_keys[words] + number * groups[words] // slice_count, _narrowed(count(words))
 
-    def _filled(self, words: WordRange, fill: Callable[..., np.ndarray], *arguments: object) -> PairRows:
-        contexts, weights = np.empty(words.most_cells + 1, np.int32), np.empty(words.most_cells, np.int64)
-        starts = fill(*arguments, np.zeros(self.vocabulary.size, np.int64), contexts, weights)
-        rows = PairRows(starts, contexts[: starts[-1]], weights[: starts[-1]])
-        for array in rows:  # as those from a file are, so that the kernels see one type
-            array.flags.writeable = False
-        return rows
+        hops = [Hop(len(ranges), lambda key, blocks: self.finish(ranges[key].number, _added(blocks)))]
+        if len(range_of := np.repeat(np.arange(len(ranges)), list(groups.values()))) > len(ranges):
+            hops.insert(0, Hop(len(range_of), lambda key, blocks: [(range_of[key], _narrowed(_added(blocks)))]))
+        return sum(engine.exchange(itertools.product(enumerate(slices), range(len(batches))), send, *hops))
 
-    def _counter(self, segments: Sequence[HeldSegment], ranges: list[WordRange]) -> Callable[[WordRange], PairRows]:
-        known = self.vocabulary.words()
-        ids = np.concatenate([np.array([-LINE], np.int32), *(self._stream(held, known) for held in segments)])
-        is_wanted = np.zeros(self.vocabulary.size, np.int32)
+    def _counter(self, segments: Slice, ranges: list[WordRange]) -> Callable[[WordRange], PairRows]:
+        present, ids = self._renumbered(segments)
+        is_wanted, sides = np.zeros(len(present), np.int32), self.contexts.weights()
         for words in ranges:
-            is_wanted[words.start : words.stop] = 1
-        starts, positions = positions_by_word(ids, is_wanted)
-        sides = self.contexts.weights("left"), self.contexts.weights("right")
-        return lambda words: self._filled(
-            words, count_rows, ids, starts[words.start : words.stop + 1], positions, *sides
-        )
+            is_wanted[slice(*np.searchsorted(present, [words.start, words.stop]))] = 1
+        position_starts, positions = positions_by_word(ids, is_wanted)
 
-    def _stream(self, held: HeldSegment, known: object) -> np.ndarray:
-        segment, unit = read_segment(held.name), self.contexts.unit
-        ids = segment.ids_in(known, self.contexts.unknown_breaks)
-        if unit == "window":
-            return ids
-        ids[-1] = -(LINE | PARAGRAPH | DOCUMENT)
-        kept, longest, end = keep_breaks(ids, PARAGRAPH if unit == "paragraph" else DOCUMENT)
-        if longest > LONGEST_CONTEXT:
-            document = np.searchsorted(np.cumsum(document_sizes(ids)), end, "right")
-            raise SparkEmbedError(
-                f"{segment.shards[segment.doc_shards[document]]}, line {segment.doc_places[document]}: a {unit} of "
-                f"{longest:,} words is over the limit of {LONGEST_CONTEXT:,} for a context; use --context window"
+        def count(words: WordRange) -> PairRows:
+            start, stop = np.searchsorted(present, [words.start, words.stop])
+            contexts, weights = np.empty(words.most_cells + 1, np.int32), np.empty(words.most_cells, np.int64)
+            sums, own = np.zeros(len(present), np.int64), position_starts[start : stop + 1]
+            starts = count_rows(ids, own, positions, *sides, sums, contexts, weights)
+            contexts, weights = contexts[: starts[-1]], weights[: starts[-1]]
+            return PairRows(
+                present[start:stop], starts, present[contexts] if len(present) < self.words else contexts, weights
             )
-        return kept
+
+        return count
+
+    def _renumbered(self, segments: Slice) -> tuple[np.ndarray, np.ndarray]:
+        """Ascending ids that include a slice's words but are no more than those, and its stream as places in them."""
+        mapped = [self.maps.read(held) for held in segments]
+        if self.words <= sum(len(each.ids) for each in mapped):
+            present, places = np.arange(self.words, dtype=np.int32), [each.ids for each in mapped]
+        else:
+            ids = np.concatenate([np.array([-1], np.int32), *(each.ids for each in mapped)])
+            present, found = np.unique(ids, return_inverse=True)
+            stops = np.cumsum([len(each.ids) for each in mapped])
+            present, places = present[1:], np.split(found[1:].astype(np.int32) - 1, stops[:-1])
+        streams = map(self.contexts.stream, (each.segment for each in mapped), places)
+        return present, np.concatenate([np.array([-LINE], np.int32), *streams])
+
+
+def _groups_needed(words: WordRange, slices: int, budget: int) -> int:
+    cells = min(words.pairs, words.most_cells * slices)
+    return max(1, min(math.ceil(cells * BUDGET_PER_CELL / 2 / budget), math.isqrt(slices)))
+
+
+def _narrowed(rows: PairRows) -> Block:
+    """To be sent. Most weights fit half their bytes."""
+    kind = np.int32 if rows.weights.max(initial=0) <= np.iinfo(np.int32).max else np.int64
+    return rows._replace(weights=rows.weights.astype(kind))._asdict()
+
+
+def _added(blocks: list[Block]) -> PairRows:
+    def column(name: str, kind: type) -> np.ndarray:
+        return np.concatenate([block[name] for block in blocks], dtype=kind)
+
+    words, starts = (
+        column("words", np.int32),
+        np.cumsum(np.concatenate([[0], *(np.diff(block["starts"]) for block in blocks)])),
+    )
+    order = np.argsort(words, kind="stable")
+    return PairRows(*add_rows(words, order, starts, column("contexts", np.int32), column("weights", np.int64)))

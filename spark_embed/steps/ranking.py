@@ -104,7 +104,11 @@ class _Ranking:
                 f"no word occurs {self.min_count} times (the commonest: {commonest.max()}); "
                 "lower --min-count or give more text"
             )
-        size, first, own = min(words.sum(), self.max_vocab or math.inf), before.sum(), ranked(stacked(blocks, COLUMNS))
+        size, first, own = (
+            min(words.sum(), self.max_vocab or words.sum()),
+            before.sum(),
+            ranked(stacked(blocks, COLUMNS)),
+        )
         own["ids"] = np.arange(first, first + len(own["words"]), dtype=np.int32)
         stops = [stop for _, stop in even_ranges(size, math.ceil(ranges[0] * size / words.sum()))]
         parts = enumerate(cut_at(own, np.searchsorted(own["ids"], stops)))

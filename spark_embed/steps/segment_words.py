@@ -33,6 +33,11 @@ class MappedSegment:
         """In the vocabulary's ids. Other words take no place, or with `unknown_breaks` end their line."""
         return renumber(self.segment.ids, self.ids, unknown_breaks)
 
+    def known(self) -> tuple[np.ndarray, np.ndarray]:
+        """Which of its own words the vocabulary has, and each own word's place among those, or -1."""
+        is_known = self.ids >= 0
+        return np.flatnonzero(is_known), np.cumsum(is_known, dtype=np.int32) * is_known - 1
+
 
 @dataclass(frozen=True)
 class SegmentMaps:

@@ -2,7 +2,6 @@
 
 from functools import partial
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -33,9 +32,7 @@ def _write_documents(folder: str, numbered: tuple[int, HeldSegment]) -> None:
 
 def _write_tfidf(folder: str, maps: SegmentMaps, documents: int, numbered: tuple[int, HeldSegment]) -> int:
     mapped = maps.read(numbered[1])
-    known = np.flatnonzero(mapped.ids >= 0)
-    places = np.full(len(mapped.ids), -1, np.int32)
-    places[known] = np.arange(len(known))
+    known, places = mapped.known()
     rows, terms, counts = count_terms(renumber(mapped.segment.ids, places, False), len(known))
     weights = tfidf(counts, idf(mapped.doc_freqs[known], documents)[terms])
     write_part(
@@ -56,7 +53,7 @@ def _make_tfidf(job: Job) -> Artifact:
 
 
 def documents_step(settings: Settings) -> Step:
-    return Step(_make_documents, settings, [SOURCES, *["phrases"] * settings.phrases])
+    return Step(_make_documents, settings, [SOURCES, *["phrases"] * settings.has_phrases])
 
 
 def tfidf_step(settings: Settings) -> Step:

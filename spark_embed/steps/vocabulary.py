@@ -10,7 +10,7 @@ from spark_embed.base.arrow import index_in, strings, to_numpy
 from spark_embed.base.parallel import even_ranges
 from spark_embed.base.settings import Settings
 from spark_embed.kernels.streams import tally
-from spark_embed.steps.ranking import ranked, summed, write_ranked  # noqa: F401
+from spark_embed.steps.ranking import write_ranked
 from spark_embed.steps.step import Job, Step
 from spark_embed.store import schemas
 from spark_embed.store.arrays import Part
@@ -95,4 +95,6 @@ def _make(job: Job) -> Artifact:
 
 
 def vocabulary_step(settings: Settings) -> Step:
-    return Step(_make, settings, ["phrases" if settings.phrases else "corpus"], ("phrases", "min_count", "max_vocab"))
+    return Step(
+        _make, settings, ["phrases" if settings.has_phrases else "corpus"], ("phrases", "min_count", "max_vocab")
+    )

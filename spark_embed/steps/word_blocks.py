@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from spark_embed.base.arrow import bytes_and_offsets, take, to_numpy
 from spark_embed.engine.operations import Block, Engine
-from spark_embed.kernels.word_hash import hash_keys
+from spark_embed.kernels.hashing import hash_keys
 
 # A task's memory holds this many pieces: it works on one for each core, and makes copies and a hash table of each.
 PIECES_PER_TASK = 32

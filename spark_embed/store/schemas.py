@@ -11,7 +11,15 @@ DOCUMENTS = pa.schema({"doc_id": pa.int64(), "source": pa.string(), "tokens": pa
 TFIDF = pa.schema({"doc_id": pa.int64(), "word_id": pa.int32(), "count": pa.int64(), "tfidf": pa.float64()})
 COOCCURRENCE = pa.schema({"word_id": pa.int32(), "context_id": pa.int32(), "weight": pa.float64()})
 PPMI = pa.schema({"word_id": pa.int32(), "context_id": pa.int32(), "ppmi": pa.float32()})
-PHRASES = pa.schema({"first": pa.string(), "second": pa.string(), "count": pa.int64(), "score": pa.float64()})
+PHRASES = pa.schema(
+    {
+        "first": pa.string(),
+        "second": pa.string(),
+        "count": pa.int64(),
+        "score": pa.float64(),
+        "words": pa.list_(pa.string()),
+    }
+)
 SKIPPED = pa.schema({"file": pa.string(), "place": pa.int64(), "reason": pa.string()})
 VECTORS = pa.schema({"id": pa.int32(), "word": pa.string(), "count": pa.int64(), "vector": VECTOR})
 NGRAMS = pa.schema({"bucket": pa.int32(), "vector": VECTOR})

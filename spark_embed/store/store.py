@@ -126,10 +126,10 @@ class Snapshot:
     @cached_property
     def tokenizer(self) -> "Tokenizer":
         """The tokenizer that the corpus went through, phrases included."""
+        from spark_embed.text.phrase_book import PhraseBook
         from spark_embed.text.tokenizer import Tokenizer
 
-        pairs = self.read("phrases", ["first", "second"]).to_pydict().values() if "phrases" in self.tables else ()
-        return Tokenizer(self.settings, phrases=frozenset(zip(*pairs, strict=True)))
+        return Tokenizer(self.settings, PhraseBook.of(self.read("phrases")) if "phrases" in self.tables else None)
 
 
 class Store(Snapshot):

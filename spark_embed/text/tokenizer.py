@@ -3,9 +3,10 @@
 import contextlib
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -14,6 +15,9 @@ from spark_embed.base.settings import Settings
 from spark_embed.text.custom import custom_tokenizer, load_tokenizer, source_digest
 from spark_embed.text.decoding import read_text
 from spark_embed.text.scripts import lower, words_of_piece
+
+if TYPE_CHECKING:
+    from spark_embed.text.phrase_book import PhraseBook
 
 __all__ = ["MAX_TOKEN_BYTES", "PHRASE_JOINER", "Tokenizer", "custom_tokenizer", "with_stop_word_files"]
 
@@ -36,13 +40,13 @@ _SAFE_LENGTH = MAX_TOKEN_BYTES // 33
 @dataclass(frozen=True)
 class Tokenizer:
     settings: Settings
-    phrases: frozenset[tuple[str, str]] = frozenset()
+    phrases: "PhraseBook | None" = None
 
     def __call__(self, text: str) -> list[str]:
         """The tokens of a text, phrases joined."""
         if not self.phrases:
             return self.words(text)
-        return [token for line in _LINE.findall(text) for token in self.join_phrases(self.words(line))]
+        return [token for line in _LINE.findall(text) for token in self.phrases.join(self.words(line))]
 
     def words(self, text: str) -> list[str]:
         """The tokens of a text before phrases are joined."""
@@ -58,19 +62,6 @@ class Tokenizer:
             for word in words:
                 _check_length(word)
         return words
-
-    def join_phrases(self, words: list[str]) -> list[str]:
-        """One line's words, with each phrase joined, greedily from the left."""
-        tokens: list[str] = []
-        free = None  # the last word, unless a phrase has taken it
-        for word in words:
-            if (free, word) in self.phrases:
-                tokens[-1] += PHRASE_JOINER + word
-                free = None
-            else:
-                tokens.append(word)
-                free = word
-        return tokens
 
     def ready_made(self, token: str) -> str | None:
         """A token of already tokenized input: kept whole, but lower-cased. None if it is blank or a stop word."""
@@ -109,7 +100,7 @@ class Tokenizer:
     def stop_runs(self) -> frozenset[tuple[str, ...]]:
         """Those that it cuts up, such as `new_york`. Their words are dropped only where they stand together."""
         given = self.settings.stop_words
-        unjoined = [word.replace(PHRASE_JOINER, " ") for word in given if self.settings.phrases]
+        unjoined = [word.replace(PHRASE_JOINER, " ") for word in given if self.settings.has_phrases]
         runs = (tuple(words) for words in map(self._split, (*given, *unjoined)) if len(words) > 1)
         return frozenset(run for run in runs if not self.stop_words.issuperset(run))
 
@@ -152,21 +143,32 @@ class Tokenizer:
     def _custom(self) -> Callable[[str], list[str]]:
         return load_tokenizer(self.settings.tokenizer)
 
-    def __reduce__(self) -> tuple[type, tuple[Settings, frozenset[tuple[str, str]]]]:
+    def __reduce__(self) -> tuple[type, tuple[Settings, "PhraseBook | None"]]:
         return Tokenizer, (self.settings, self.phrases)
 
 
 def with_stop_word_files(settings: Settings) -> Settings:
     """The settings with each @FILE among the stop words replaced by its words, so that a store holds them itself."""
-    words: list[str] = []
-    for given in settings.stop_words:
+    stop_words = _with_files("--stop-words", settings.stop_words, lambda text: text.replace(",", " ").split())
+    return msgspec.structs.replace(settings, stop_words=stop_words)
+
+
+def with_term_files(settings: Settings) -> Settings:
+    """Likewise for the terms, of which a file has one on each line."""
+    terms = _with_files("--terms", settings.terms, lambda text: filter(None, map(str.strip, _LINE.findall(text))))
+    return msgspec.structs.replace(settings, terms=terms)
+
+
+def _with_files(option: str, entries: Iterable[str], split: Callable[[str], Iterable[str]]) -> tuple[str, ...]:
+    found: set[str] = set()
+    for given in entries:
         if given.startswith("@") and len(given) > 1:
-            words += _COMMENT.sub("", read_text(given[1:])).replace(",", " ").split()
+            found.update(split(_COMMENT.sub("", read_text(given[1:]))))
         elif given.lower().endswith((".txt", ".csv")) and os.path.isfile(given):
-            raise SparkEmbedError(f"--stop-words {given} names a file; write @{given} to read the words in it")
+            raise SparkEmbedError(f"{option} {given} names a file; write @{given} to read the words in it")
         else:
-            words.append(given)
-    return msgspec.structs.replace(settings, stop_words=tuple(sorted(set(words))))
+            found.add(given)
+    return tuple(sorted(found))
 
 
 def _check_length(token: str) -> None:

@@ -1,4 +1,4 @@
-"""Tf-idf in which a phrase counts as itself and as its two words, so that `mach` finds `mach_number`."""
+"""Tf-idf in which a phrase counts as itself and as each of its words, so that `mach` finds `mach_number`."""
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from spark_embed.base.arrow import index_in, strings, take
+from spark_embed.base.arrow import index_in, take, to_numpy
 from spark_embed.store.cells import Cells
-from spark_embed.text.tokenizer import PHRASE_JOINER
+from spark_embed.text.phrase_book import PhraseBook, joined_words
 from spark_embed.vectors.weighting import idf, tfidf
 
 # Gives the cells (document, word, count) of the given documents, or of all.
@@ -22,13 +22,12 @@ class PhraseTerms:
 
     def __init__(self, words: pa.Array, phrases: pa.Table, counts: Scan, documents: int) -> None:
         self._counts, self._documents = counts, documents
-        firsts, seconds = strings(phrases["first"]), strings(phrases["second"])
-        joined = pc.binary_join_element_wise(firsts, seconds, strings([PHRASE_JOINER])[0])
-        others = pa.concat_arrays([joined, firsts, seconds]).unique()
+        lists = PhraseBook.of(phrases).words
+        joined, members = joined_words(lists), lists.flatten()
+        others = pa.concat_arrays([joined, members]).unique()
         self.words = pa.concat_arrays([words, take(others, np.flatnonzero(index_in(others, words) < 0))])
-        wholes, *halves = (index_in(column, self.words) for column in (joined, firsts, seconds))
-        own = np.arange(len(self.words))
-        rows, columns = np.concatenate([own, wholes, wholes]), np.concatenate([own, *halves])
+        own, wholes = np.arange(len(self.words)), index_in(joined, self.words)[to_numpy(pc.list_parent_indices(lists))]
+        rows, columns = np.concatenate([own, wholes]), np.concatenate([own, index_in(members, self.words)])
         self._unfolding = sparse.csr_array((np.ones(len(rows)), (rows, columns)), (len(own), len(own)))
 
     def weigh(self, counts: np.ndarray) -> np.ndarray:

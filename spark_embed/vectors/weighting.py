@@ -9,6 +9,8 @@ from spark_embed.store.arrays import read_part
 from spark_embed.store.cells import Cells
 from spark_embed.store.store import Snapshot
 
+TOTALS_FILE = "context_totals.arrow"  # beside a table of co-occurrences: each word's summed weight as a context
+
 
 def idf(doc_freqs: np.ndarray, documents: int) -> np.ndarray:
     return np.log10(documents / doc_freqs)
@@ -30,8 +32,7 @@ class Weighting:
     @classmethod
     def of(cls, snapshot: Snapshot, table: str, settings: Settings, kind: str) -> "Weighting":
         """For the cells of a table of co-occurrences."""
-        totals_file = f"{snapshot.folder(table)}/context_totals.arrow"
-        return cls(kind, totals_file, settings.ppmi_smoothing, settings.ppmi_shift)
+        return cls(kind, f"{snapshot.folder(table)}/{TOTALS_FILE}", settings.ppmi_smoothing, settings.ppmi_shift)
 
     def __call__(self, cells: Cells) -> Cells:
         if self.kind != "ppmi":

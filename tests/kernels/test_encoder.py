@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 from spark_embed import SparkEmbedError, custom_tokenizer
 from spark_embed.base.settings import Settings
 from spark_embed.kernels.streams import DOCUMENT, tally
-from spark_embed.steps.vocabulary import ranked, summed
 from spark_embed.text.encoder import Encoder
 from spark_embed.text.records import Records
 from spark_embed.text.tokenizer import MAX_TOKEN_BYTES, Tokenizer
@@ -122,8 +121,3 @@ def test_ready_made_tokens_equal_the_tokenizers(lists, keep_case):
 def test_too_long_a_token_is_refused_with_its_place():
     with pytest.raises(SparkEmbedError, match="shard, line 2: a token of"):
         encode(Tokenizer(Settings()), [records(["fine", "x" * (MAX_TOKEN_BYTES + 1)])])
-
-
-def test_counts_past_32_bits_stay_exact():
-    part = {"words": pa.array(["b", "a"]), "counts": np.array([10**9, 15 * 10**8 + 1]), "doc_freqs": np.array([1, 1])}
-    assert ranked(summed([part, part]), None)["counts"].tolist() == [3 * 10**9 + 2, 2 * 10**9]

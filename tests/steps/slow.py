@@ -3,7 +3,9 @@
 from collections import Counter
 
 import numpy as np
+import pyarrow as pa
 
+from spark_embed.text.phrase_book import PhraseBook
 from tests.corpora import rows
 
 
@@ -11,6 +13,11 @@ def wide_lines(count, seed):
     """Lines with a few common words and thousands of rare ones."""
     numbers = 30_000 ** np.random.default_rng(seed).random((count, 40))
     return [" ".join(f"{'wé'[number % 2]}{number}" for number in line) for line in numbers.astype(int)]
+
+
+def phrase_book(learnt, terms=()):
+    words = pa.array([phrase.split() for phrase in (*learnt, *terms)], pa.list_(pa.string()))
+    return PhraseBook.of(pa.table({"words": words, "score": [1.0] * len(learnt) + [None] * len(terms)}))
 
 
 def slow_vocabulary(documents, min_count=1):

@@ -2,6 +2,7 @@ import gzip
 import json
 import math
 from collections import Counter
+from unittest import mock
 
 import duckdb
 import pandas as pd
@@ -10,9 +11,11 @@ import pyarrow.parquet as pq
 import pytest
 
 from spark_embed import SparkEmbedError, Store, WordVectors
-from spark_embed.steps import pairs
+from spark_embed.engine.in_process import InProcessEngine
+from spark_embed.engine.spark import SparkEngine
+from spark_embed.steps.contexts import LONGEST_CONTEXT
 from tests.corpora import cells, rows, write_shards, zipf_lines
-from tests.steps.slow import slow_cooccurrence, slow_vocabulary, vocabulary
+from tests.steps.slow import slow_cooccurrence, slow_vocabulary, vocabulary, wide_lines
 
 
 def test_vocabulary_is_exact_however_the_corpus_is_cut(count, tmp_path):
@@ -103,6 +106,47 @@ def test_a_small_memory_budget_changes_no_cell(count, store, tmp_path):
     assert rows(store, "cooccurrence") == rows(tmp_path / "roomy", "cooccurrence")
 
 
+def shuffled(engine):
+    return mock.patch.object(type(engine), "_shuffle", autospec=True, side_effect=type(engine)._shuffle)
+
+
+@pytest.mark.parametrize("options", [{"window": 25, "sides": "right"}, {"context": "document"}])
+def test_slices_are_added_up_in_the_same_order(count, store, tmp_path, options):
+    """A long tail of words, and ten so common that their rows are added in groups. Training depends on the order."""
+    corpus, engine = tmp_path / "corpus", InProcessEngine(task_cores=2)
+    for day in range(5):
+        lines = [f"{line} {f'a{n % 10} ' * 50}" for n, line in enumerate(wide_lines(110, day))]
+        count(write_shards(corpus, lines, first=day), tables="vocabulary")
+    count(corpus, tables="ppmi", **options)
+    roomy = {table: Store(store).read(table) for table in ("cooccurrence", "ppmi")}
+    count(corpus, drop="ppmi,cooccurrence")
+    with shuffled(engine) as shuffle:
+        count(corpus, tables="ppmi", task_memory=1, spark=engine, **options)
+    assert [len(call.args[3]) for call in shuffle.call_args_list][-2:] == [1, 2]
+    assert {table: Store(store).read(table) for table in roomy} == roomy
+
+
+def test_counts_through_sparks_shuffle_equal_the_slow_ones(count, spark, store, tmp_path):
+    shards, engine = [wide_lines(360, seed) for seed in range(4)], SparkEngine(spark)
+    for day, shard in enumerate(shards):
+        count(corpus := write_shards(tmp_path / "corpus", shard, first=day), tables="vocabulary")
+    with shuffled(engine) as shuffle:
+        count(corpus, tables="cooccurrence,tfidf", window=1, max_vocab=9000, task_memory=1, spark=engine, force=True)
+    assert shuffle.call_count >= 4  # ranking, maps, totals and pairs
+    lines = [line.split() for shard in shards for line in shard]
+    known = slow_vocabulary(lines)[:9000]
+    assert vocabulary(store) == known
+    ids = {word: id_ for id_, word, *_ in known}
+    assert cells(store) == slow_cooccurrence(lines, ids, 1)
+    terms = [(ids[word], times) for line in lines for word, times in Counter(line).items() if word in ids]
+    assert sorted(rows(store, "tfidf", "word_id", "count")) == sorted(terms)
+
+
+def test_lines_of_one_word_have_no_pairs(count, store, tmp_path):
+    count(write_shards(tmp_path / "corpus", ["a", "b", "a"]), tables="ppmi")
+    assert cells(store) == cells(store, "ppmi") == {}
+
+
 @pytest.mark.parametrize("context", ["paragraph", "document"])
 def test_whole_units_as_contexts(count, store, tmp_path, context):
     documents = [["a b\nc a", "d e"], ["e f\na"]]
@@ -113,7 +157,7 @@ def test_whole_units_as_contexts(count, store, tmp_path, context):
 
 
 def test_too_long_a_context_is_refused_with_its_place(count, tmp_path):
-    corpus = write_shards(tmp_path / "corpus", ["a b", "a " * (pairs.LONGEST_CONTEXT + 1)])
+    corpus = write_shards(tmp_path / "corpus", ["a b", "a " * (LONGEST_CONTEXT + 1)])
     with pytest.raises(SparkEmbedError, match=r"part-00.txt, line 2: a document of 100,001 words"):
         count(corpus, context="document")
 
@@ -127,14 +171,6 @@ def test_ppmi_equals_its_definition(count, store, tmp_path):
     total = sum(weight**0.75 for weight in contexts.values())
     pmi = {(w, c): math.log2(x / words[w] / (contexts[c] ** 0.75 / total) / 1.5) for (w, c), x in counts.items()}
     assert cells(store, "ppmi") == pytest.approx({cell: value for cell, value in pmi.items() if value > 0}, abs=1e-5)
-
-
-def test_phrases_are_joined_in_tables_and_look_ups(count, store, tmp_path):
-    lines = [f"{line} New York {line[:9]}" if n % 9 == 0 else line for n, line in enumerate(zipf_lines(900))]
-    count(write_shards(tmp_path / "corpus", lines), phrases=True, min_count=5, phrase_threshold=0.6)
-    tokenizer = Store(store).tokenizer
-    assert tokenizer("in New York\nnew\nyork") == ["in", "new_york", "new", "york"]
-    assert vocabulary(store) == slow_vocabulary(list(map(tokenizer, lines)), 5)
 
 
 def test_dataframes_and_tables_are_input(count, spark, store, tmp_path):

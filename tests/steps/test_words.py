@@ -1,16 +1,17 @@
 """Ranking and joining words. A task memory of 1 MB cuts a few thousand words into many pieces."""
 
 from collections import Counter
+from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pytest
 
 from spark_embed import Store
 from spark_embed.base.arrow import strings
-from spark_embed.pipeline import publisher
 from spark_embed.steps.ranking import ranked
 from spark_embed.steps.segment_words import SegmentMaps, counts_in_shards
-from spark_embed.steps.vocabulary import Vocabulary, tokenized_corpus
+from spark_embed.steps.vocabulary import Vocabulary, count_words, tokenized_corpus
 from spark_embed.steps.word_blocks import summed
 from spark_embed.steps.word_join import WordList, ids_in
 from tests.corpora import write_shards
@@ -21,14 +22,13 @@ DOCUMENTS = [line.split() for shard in SHARDS for line in shard]
 
 
 @pytest.fixture(params=[1, 1024])
-def job(request, count, tmp_path, monkeypatch):
-    """The last step's job of a run that has just ended. Three shards share a segment, and one has its own."""
-    jobs, compare = [], publisher.compare_versions
-    monkeypatch.setattr(publisher, "compare_versions", lambda job: jobs.append(job) or compare(job))
+def job(request, count, store, tmp_path):
+    """A job that follows the vocabulary's. Three shards share a segment, and one has its own."""
     count(corpus := write_shards(tmp_path / "corpus", *SHARDS[:3]), tables="vocabulary")
-    count(write_shards(corpus, SHARDS[3], first=3), min_count=2, task_memory=request.param, force=True)
-    assert (Vocabulary.of(jobs[-1].made).parts > 2) == (request.param == 1)
-    return jobs[-1]
+    with mock.patch("spark_embed.steps.vocabulary.count_words", wraps=count_words) as counting:
+        count(write_shards(corpus, SHARDS[3], first=3), min_count=2, task_memory=request.param, force=True)
+    assert (Vocabulary.of(Store(store)).parts > 2) == (request.param == 1)
+    return replace(counting.call_args.args[0], made=Store(store))
 
 
 @pytest.mark.parametrize("max_vocab", [None, 1, 2500])

@@ -9,10 +9,11 @@ from hypothesis import strategies as st
 from spark_embed.base.errors import SparkEmbedError
 from spark_embed.base.settings import Settings
 from spark_embed.text.tokenizer import MAX_TOKEN_BYTES, Tokenizer, with_stop_word_files
+from tests.steps.slow import phrase_book
 
 
 def tokenizer(phrases=(), **options):
-    return Tokenizer(Settings(**options), frozenset(tuple(phrase.split()) for phrase in phrases))
+    return Tokenizer(Settings(**options), phrase_book(phrases) if phrases else None)
 
 
 @pytest.mark.parametrize(

@@ -108,10 +108,13 @@ def test_a_word_finds_the_documents_that_hold_it_in_a_phrase(make_store, command
     words = ["flow", "wing", "mach_number", "mach", "number", "shock_wave"]
     counts = np.array([[text.split().count(word) for word in words] for text in texts])
     rows, columns = np.nonzero(counts)
-    ones = np.ones(len(words), int)
+    ones, pairs = np.ones(len(words), int), [["mach", "number"], ["shock", "wave"], ["flow", "wing"]]
     tables = {
         "vocabulary": (schemas.VOCABULARY, [range(6), words, ones, ones, ones]),
-        "phrases": (schemas.PHRASES, [["mach", "shock", "flow"], ["number", "wave", "wing"], ones[:3], ones[:3]]),
+        "phrases": (
+            schemas.PHRASES,
+            [["mach", "shock", "flow"], ["number", "wave", "wing"], ones[:3], ones[:3], pairs],
+        ),
         "documents": (schemas.DOCUMENTS, [-np.arange(5), texts, counts.sum(axis=1)]),
         "tfidf": (schemas.TFIDF, [-rows, columns, counts[rows, columns], counts[rows, columns]]),
     }

@@ -121,7 +121,9 @@ def test_imported_words_keep_their_case(wordnet, tmp_path):
 
 
 def test_phrases_reach_the_new_store(make_store, tmp_path):
-    store = make_store({"sgns": (LETTERS, MATRIX)}, {"phrases": (schemas.PHRASES, (["new"], ["york"], [9], [0.9]))})
+    store = make_store(
+        {"sgns": (LETTERS, MATRIX)}, {"phrases": (schemas.PHRASES, (["new"], ["york"], [9], [0.9], [["new", "york"]]))}
+    )
     retrofit(store, tmp_path / "out", [["a", "b"]])
     assert Store(tmp_path / "out").tokenizer("in New York") == ["in", "new_york"]
 
