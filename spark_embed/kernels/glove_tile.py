@@ -22,16 +22,17 @@ def _slot(places: np.uint32, slots: int) -> np.uint64:
 
 
 @kernel
-def draw_empty_cells(cells: np.ndarray, log_x: float, seed: int) -> np.ndarray:
+def draw_empty_cells(cells: np.ndarray, log_x: float, seed: int, visit: int) -> np.ndarray:
     """Pairs each cell's word with another cell's context, and gives the pairs that the tile lacks the value `log_x`.
 
     The cells must be in random order. A hash table of marks tells what the tile has, so a few empty cells are missed.
+    Each number `visit` gives other pairs.
     """
     places, slots = cells.view(np.uint32), min(_SLOTS_PER_CELL * len(cells), 1 << 32)
     is_taken = np.zeros(slots, np.bool_)
     for cell in range(len(cells)):
         is_taken[_slot(places[np.uint64(2 * cell)], slots)] = True
-    empty, found, other = np.empty(len(cells), np.uint64), 0, below(draw(seed, 0), len(cells))
+    empty, found, other = np.empty(len(cells), np.uint64), 0, below(draw(seed, visit), len(cells))
     for cell in range(len(cells)):
         pair = np.uint32(places[np.uint64(2 * cell)] & 0xFFFF | places[np.uint64(2 * other)] & 0xFFFF0000)
         empty[np.uint64(found)] = packed_cell(pair, log_x)

@@ -13,9 +13,10 @@ import math
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import Any, ClassVar
 
+import msgspec
 import numpy as np
 
 from spark_embed.base import files
@@ -23,7 +24,7 @@ from spark_embed.base.errors import SparkEmbedError
 from spark_embed.base.parallel import even_ranges, in_threads
 from spark_embed.base.settings import Settings
 from spark_embed.engine.operations import Block, Engine, Hop
-from spark_embed.kernels.glove_tile import EXTRAS, train_tile
+from spark_embed.kernels.glove_tile import EXTRAS, draw_empty_cells, train_tile
 from spark_embed.kernels.random import fill_uniform, stream
 from spark_embed.kernels.simd import aligned_rows, padded_width
 from spark_embed.steps.vocabulary import Vocabulary
@@ -40,6 +41,7 @@ CELLS_PER_LEG = 20_000_000  # with fewer for each worker, a leg is mostly Spark'
 CELLS_PER_CHECKPOINT = 150_000_000  # per thread of a lone worker
 SHUFFLED_BYTES = 16 << 30  # per executor and round: Spark keeps all hops of an exchange on local disks
 COPIES_IN_TRANSIT = 3  # of a worker's rows: the arrays, and their serialized forms on the way in and out
+EMPTY_WEIGHT, EMPTY_CEILING = 0.15, 0.005  # two words that never met should be predicted a count below the ceiling
 REFRESH_FRACTION = 0.2  # of the passes, unless more than that fraction of the text is new
 
 Rows = tuple[np.ndarray, np.ndarray]  # a block's aligned vectors, and their extras
@@ -52,8 +54,8 @@ class Passes(Plan, frozen=True):
 
 
 class Glove(Trainer[Passes]):
-    uses = ("dim", "epochs", "rate", "seed", "output", "x_max", "alpha", "decay")
-    when_unset: ClassVar[dict[str, Any]] = {"epochs": 15, "rate": 0.1, "output": "w+c"}
+    uses = ("dim", "epochs", "rate", "seed", "output", "x_max", "alpha", "decay", "empty_weight")
+    when_unset: ClassVar[dict[str, Any]] = {"epochs": 10, "rate": 0.1, "output": "w+c"}
     unit = "cells"
     plan_type = Passes
 
@@ -64,6 +66,17 @@ class Glove(Trainer[Passes]):
     @property
     def cells(self) -> int:
         return self.job.made.result(self.source, CellsArtifact).cells
+
+    @property
+    def empty_weight(self) -> float:
+        """No decay asks for the published objective, which has no empty cells either."""
+        usual = EMPTY_WEIGHT if self.settings.decay else 0.0
+        return usual if self.settings.empty_weight is None else self.settings.empty_weight
+
+    @cached_property
+    def evening(self) -> float | None:  # type: ignore[override]
+        """Without empty cells, evening makes vectors worse."""
+        return 0.125 if self.empty_weight else None
 
     def useful_workers(self) -> int:
         """The largest power of two that gives each worker enough cells in a leg."""
@@ -106,7 +119,8 @@ class Glove(Trainer[Passes]):
         steps = range(first, min(first + length, groups * plan.passes))
         tiles, rate = TiledMatrix(checkpoint.data, groups, groups), self.setting("rate")
         keeps_tiles = workers == 1 and self.cells <= CELLS_PER_GROUP
-        work = _Round(model, tiles, self.settings, rate, workers, threads, self.engine.task_cores, folder, keeps_tiles)
+        settings = msgspec.structs.replace(self.settings, rate=rate, empty_weight=self.empty_weight)
+        work = _Round(model, tiles, settings, workers, threads, self.engine.task_cores, folder, keeps_tiles)
         model, by_step = work.run(self.engine, steps)
         # A lone worker's round is several passes, and each gets its own loss.
         ends = range(first + min(len(steps), groups), steps.stop + 1, groups)
@@ -124,8 +138,7 @@ class Glove(Trainer[Passes]):
 class _Round:
     model: Matrix
     tiles: TiledMatrix
-    settings: Settings
-    rate: float
+    settings: Settings  # with its rate and its empty weight set
     workers: int
     threads: int
     spacing: int  # of the workers' keys: a task takes a key for each of its cores, and a worker needs them all
@@ -204,11 +217,14 @@ class _Round:
         return held, np.vstack(costs)
 
     def _train_tiles(self, held: dict[int, Rows], tiles: list[tuple[int, int, np.ndarray]]) -> tuple[float, int]:
-        settings, cost = self.settings, 0.0
+        settings, seed, cost = self.settings, stream(self.settings.seed, 1), 0.0
         for step, group, cells in tiles:
             rows = *held[2 * group], *held[2 * (group ^ step % self.groups) + 1]
-            shared = *rows, settings.dim, self.rate, math.log(settings.x_max)
+            shared = *rows, settings.dim, settings.rate, math.log(settings.x_max)
             cost += train_tile(cells, *shared, settings.alpha, settings.decay, 1.0, False)
+            if settings.empty_weight:
+                empty = draw_empty_cells(cells, math.log(EMPTY_CEILING), seed, step * self.groups + group)
+                train_tile(empty, *shared, 0.0, settings.decay, settings.empty_weight, True)
         return cost, sum(len(cells) for *_, cells in tiles)
 
     def _split(self, block: np.ndarray) -> Rows:

@@ -20,7 +20,9 @@ def tile(cells):
 def test_drawn_cells_are_empty_and_pair_the_tiles_words_and_contexts():
     pairs = np.random.default_rng(0).permutation([(word, 65_535 - other) for word in range(30) for other in range(30)])
     filled, empty = pairs[:450], set(map(tuple, pairs[450:]))
-    drawn = np.concatenate([draw_empty_cells(tile([(*pair, 2) for pair in filled]), -4.0, seed) for seed in range(30)])
+    drawn = np.concatenate(
+        [draw_empty_cells(tile([(*pair, 2) for pair in filled]), -4.0, 1, visit) for visit in range(30)]
+    )
     found = set(map(tuple, drawn.view(np.uint16).reshape(-1, 4)[:, :2]))
     assert found <= empty
     assert len(found) > 0.8 * len(empty)

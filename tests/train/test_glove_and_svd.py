@@ -8,7 +8,7 @@ from scipy.sparse.linalg import svds
 from spark_embed import Store
 from spark_embed.engine.in_process import InProcessEngine
 from spark_embed.train import glove
-from tests.corpora import matrix, rows, write_shards, zipf_lines
+from tests.corpora import matrix, rows, topic_lines, write_shards, zipf_lines
 
 
 def training(store):
@@ -22,6 +22,22 @@ def test_glove_gives_the_same_bits_for_any_workers_and_threads(run, tmp_path, to
         run(topics, tmp_path / name, method="glove", epochs=2, **options)
     assert len({matrix(tmp_path / name).tobytes() for name in shapes}) == 1
     assert [training(tmp_path / name).rounds for name in "cd"] == [2, 2]
+
+
+def test_glove_learns_that_words_never_met_unless_it_has_the_published_objective(run, tmp_path):
+    lines = topic_lines(1500, words=100)
+    corpus = write_shards(tmp_path / "corpus", lines)
+
+    def predicted_for_empty_cells(name, **options):
+        run(corpus, tmp_path / name, method="glove", epochs=3, **options)
+        rows = training(tmp_path / name).matrix.under(str(tmp_path / name)).read()
+        words, contexts = rows[::2], rows[1::2]
+        logs = words[:, :16] @ contexts[:, :16].T + words[:, 16, None] + contexts[:, 16]
+        return logs[sparse_table(tmp_path / name, "cooccurrence").toarray() == 0].mean()
+
+    published = predicted_for_empty_cells("published", decay=0)
+    assert predicted_for_empty_cells("explicit", decay=0, empty_weight=0) == published
+    assert predicted_for_empty_cells("default") < published - 0.5
 
 
 @pytest.mark.parametrize("legs", [1, 3])
