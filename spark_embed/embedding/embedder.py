@@ -99,7 +99,7 @@ class Embedder:
         if self._is_foreign:
             self.settings = msgspec.structs.replace(self.settings, keep_case=True, stop_words=(), phrases=False)
         elif "phrases" in snapshot.tables:
-            self._phrases = snapshot.read("phrases", ["first", "second"])
+            self._phrases = snapshot.read("phrases")
         self._tokenizer = Tokenizer(self.settings)
         # Most words of a batch were in an earlier one. A thread takes what is known out of here while it works.
         self._known: dict[bool, list[tuple[Lexicon, _WordRows]]] = {False: [], True: []}

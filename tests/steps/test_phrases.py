@@ -102,7 +102,7 @@ def test_the_users_terms_are_joined(count, store, tmp_path, phrases):
     assert [row["count"] for row in Store(store).read("phrases").to_pylist() if row["first"] == "angle"] == [None]
     assert Store(store).tokenizer("New York City") == ["new", "york_city"]
     terms.unlink()
-    assert count(corpus, min_count=5).outcome == "unchanged"
+    assert count(corpus, min_count=5, tables="tfidf").outcome == "unchanged"
 
 
 def test_a_text_without_phrases_stays_as_it_is(count, store, tmp_path):
