@@ -18,10 +18,13 @@ from spark_embed.base.parallel import grouped, streamed
 from spark_embed.base.progress import Reporter
 from spark_embed.base.settings import Settings, overridden
 from spark_embed.embedding.embedder import EmbedderSpec, embedder_of
+from spark_embed.embedding.sequence_vectors import embed_sequences
 from spark_embed.engine.dataframes import TABLE_PREFIX, catalog_table, partition_records, text_and_id, this_partition
 from spark_embed.engine.executors import check_access
 from spark_embed.engine.operations import Engine
 from spark_embed.engine.spark import engine_for
+from spark_embed.steps.corpus import EVENT_SETTINGS
+from spark_embed.steps.event_options import checked_for_events
 from spark_embed.store import schemas
 from spark_embed.store.store import Snapshot, Store
 from spark_embed.store.tables import part_writer, write_part
@@ -35,7 +38,10 @@ from spark_embed.text.tokenizer import Tokenizer
 from spark_embed.vectors.word_vectors import StoreLike, snapshot_of
 
 # How files are read is the caller's choice. How text becomes words is the store's.
-INPUT_OPTIONS = ("input_format", "encoding", "text_column", "id_column", "document", "skip_bad_records", "exclude")
+INPUT_OPTIONS = (
+    *("input_format", "encoding", "text_column", "id_column", "document", "skip_bad_records", "exclude"),
+    *(*EVENT_SETTINGS, "session_gap"),
+)
 STAGING_PREFIX = ".embedding-"
 SEGMENT_BYTES = 4 << 20
 TASK_BYTES = 128 << 20
@@ -80,7 +86,11 @@ def embed_files(
         _check_free(folder)
         has_table = any(isinstance(path, str) and path.startswith(TABLE_PREFIX) for path in paths)
         try:
-            counts = (_embed_table if has_table else _embed_shards)(engine, work, paths)
+            counts = (
+                embed_sequences(engine, work.spec, checked_for_events(settings), paths, staging)
+                if settings.item_column
+                else (_embed_table if has_table else _embed_shards)(engine, work, paths)
+            )
             files.write(f"{staging}/{files.RESULT_MARKER}", b"")
             _publish(staging, folder)
         finally:

@@ -10,8 +10,8 @@ import msgspec
 from spark_embed.base import files
 from spark_embed.base.errors import SparkEmbedError
 from spark_embed.base.settings import NO_START, Model, RunOptions, Settings, overridden
-from spark_embed.pipeline.event_options import for_event_log
 from spark_embed.pipeline.plan import Menu, all_models
+from spark_embed.steps.event_options import checked_for_events
 from spark_embed.steps.step import Step, values_of
 from spark_embed.store.artifacts import AnyArtifact
 from spark_embed.store.manifest import Version
@@ -73,7 +73,9 @@ def _settings(given: Mapping[str, Any], options: RunOptions, remembered: Setting
         exclude=tuple(pattern for pattern in exclude if pattern not in options.include),
         eval_files=tuple(map(files.absolute, settings.eval_files)),
     )
-    settings = for_event_log(settings, given, remembered)
+    settings = checked_for_events(settings)
+    if settings.item_column and not remembered.item_column and "sample" not in given:
+        settings = overridden(settings, {"sample": 0})  # a common item is no stop word
     read_sets(settings.eval_files, settings.rating_column)
     codec_name(settings.encoding)
     format_named(settings.input_format or "text")

@@ -20,6 +20,7 @@ from spark_embed.store.store import Snapshot
 from spark_embed.store.tables import write_part
 from spark_embed.vectors.evaluation import compare_on, quality, score_sets
 from spark_embed.vectors.evaluation_sets import Analogies, Pairs, read_sets
+from spark_embed.vectors.next_item import compare_next
 from spark_embed.vectors.word_vectors import KEPT_IN_TASKS, StoredVectors, WordVectors
 
 COMMON_WORDS = 30_000  # rarer words move by chance
@@ -50,8 +51,10 @@ def _compare(
 ) -> list[Comparison]:
     old, new = (WordVectors.of(each, model, KEPT_IN_TASKS) for each in (before, after))
     write_part(folder, number, schemas.CHANGES, *_moved(model, old, new))
-    scores = []
-    if before.corpus and before.vectors(model).training and len(pairs := _sample_pairs(before, old, new)):
+    scores: list[Comparison] = []
+    if after.settings.item_column:
+        scores += compare_next(before, after, model)
+    elif before.corpus and before.vectors(model).training and len(pairs := _sample_pairs(before, old, new)):
         new_pairs = new.ids(old.take_words(pairs.ravel())).reshape(pairs.shape)
         values = context_score(old, pairs), context_score(new, new_pairs)
         scores.append(Comparison(model, CONTEXT_SCORE, *values, noise=3 / len(pairs) ** 0.5))

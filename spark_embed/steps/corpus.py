@@ -14,7 +14,7 @@ from spark_embed.base.settings import Settings
 from spark_embed.steps.overlap import repeated_tokens
 from spark_embed.steps.step import SOURCES as SOURCES
 from spark_embed.steps.step import Job, Step, values_of
-from spark_embed.steps.tokenizing import check_skipped, tokenize_files, tokenize_frame, without_other_shards
+from spark_embed.steps.tokenizing import Tokenizing, check_skipped, tokenize_files, tokenize_frame, without_other_shards
 from spark_embed.store import schemas
 from spark_embed.store.artifacts import CorpusArtifact
 from spark_embed.store.held import Corpus, HeldSegment, HeldShard, save_corpus
@@ -122,10 +122,11 @@ def _read(job: Job, diff: InputDiff) -> tuple[Corpus, set[str]]:
     # If both texts may stay, the new one needs a name of its own.
     in_doubt = {shard.location for shard in held if shard.url in diff.overwritten and job.options.rewritten == "keep"}
     names = {location: f"{location}~{job.writer.run}" for location in in_doubt}
-    parts = [tokenize_files(job, diff.to_read, names)]
+    work = Tokenizing.of(job)
+    parts = [tokenize_files(job.engine, work, diff.to_read, names)]
     known = _frame_digests(shard for shard in held if shard.url in diff.reusable)
     for location, frame in diff.frames.items():
-        part = tokenize_frame(job, frame(), location, names.get(location, location))
+        part = tokenize_frame(job.engine, work, frame(), location, names.get(location, location))
         digests = _frame_digests(part.shards).values()
         same = [
             source for source, digest in known.items() if digest in digests and (diff.is_append or source == location)

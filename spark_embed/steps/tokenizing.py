@@ -14,6 +14,7 @@ from spark_embed.base.arrow import to_numpy
 from spark_embed.base.errors import SparkEmbedError
 from spark_embed.base.parallel import grouped, streamed
 from spark_embed.engine.dataframes import partition_records, text_and_id, text_column_of, this_partition
+from spark_embed.engine.operations import Engine
 from spark_embed.steps.step import Job
 from spark_embed.store.held import Corpus, HeldSegment, HeldShard
 from spark_embed.store.segments import read_segment, write_segment
@@ -55,25 +56,24 @@ class _Read:
 _Encoded = tuple[dict[str, _Read], list[HeldSegment]]
 
 
-def tokenize_files(job: Job, shards: Sequence[Shard], names: Mapping[str, str]) -> Corpus:
+def tokenize_files(engine: Engine, work: "Tokenizing", shards: Sequence[Shard], names: Mapping[str, str]) -> Corpus:
     """`names` gives some of them another name than their URL."""
-    pieces = split_shards(shards, job.settings, job.engine.map)
+    pieces = split_shards(shards, work.tokenizer.settings, engine.map)
     # The groups depend on the input alone, so that the same input gives the same segments on any cluster.
     group_bytes = min(max(sum(shard.size for shard in shards) // 8, 1 << 20), 32 << 20)
-    work = partial(_Tokenizing.of(job).files, names)
-    read, segments = _together(job.engine.map(work, grouped(pieces, lambda piece: piece.size, group_bytes)))
+    groups = grouped(pieces, lambda piece: piece.size, group_bytes)
+    read, segments = _together(engine.map(partial(work.files, names), groups))
     named = ((names.get(shard.url, shard.url), shard) for shard in shards)
     held = (read[name].held(name, shard, read_from=shard.url if shard.url in names else None) for name, shard in named)
     return Corpus(tuple(held), tuple(segments))
 
 
-def tokenize_frame(job: Job, frame: Any, location: str, name: str) -> Corpus:
+def tokenize_frame(engine: Engine, work: "Tokenizing", frame: Any, location: str, name: str) -> Corpus:
     """Each partition is a shard."""
-    chosen = text_and_id(frame, job.settings, location)
+    chosen = text_and_id(frame, work.tokenizer.settings, location)
     hashed = chosen.selectExpr("*", f"xxhash64({', '.join(chosen.columns)}) AS hash")
     about = {"column": text_column_of(chosen), "read_from": None if name == location else location}
-    work = partial(_Tokenizing.of(job).partition, name, about, job.engine.task_cores)
-    return Corpus.joined(job.engine.map_partitions(work, hashed))
+    return Corpus.joined(engine.map_partitions(partial(work.partition, name, about, engine.task_cores), hashed))
 
 
 def without_other_shards(job: Job, segments: Sequence[HeldSegment], kept: frozenset[str]) -> list[HeldSegment]:
@@ -81,7 +81,7 @@ def without_other_shards(job: Job, segments: Sequence[HeldSegment], kept: frozen
     segments = [held for held in segments if not kept.isdisjoint(held.shards)]
     mixed = [held for held in segments if not kept.issuperset(held.shards)]
     parts = [(held.name, kept.intersection(held.shards)) for held in mixed]
-    rewritten = dict(zip(mixed, job.engine.map(_Tokenizing.of(job).rewrite, parts), strict=True))
+    rewritten = dict(zip(mixed, job.engine.map(Tokenizing.of(job).rewrite, parts), strict=True))
     return [rewritten.get(held, held) for held in segments]
 
 
@@ -101,13 +101,13 @@ def _together(parts: Iterable[_Encoded]) -> _Encoded:
 
 
 @dataclass(frozen=True)
-class _Tokenizing:
+class Tokenizing:
     tokenizer: Tokenizer
     root: str
     run: str
 
     @classmethod
-    def of(cls, job: Job) -> "_Tokenizing":
+    def of(cls, job: Job) -> "Tokenizing":
         return cls(Tokenizer(job.settings), job.root, job.writer.run)
 
     def files(self, names: Mapping[str, str], pieces: Sequence[Piece]) -> _Encoded:

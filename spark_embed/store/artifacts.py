@@ -95,9 +95,8 @@ class VectorsArtifact(Artifact, frozen=True, kw_only=True):
 
 class ContextsArtifact(Artifact, frozen=True, kw_only=True):
     dim: int
-    words: int  # that have a query
-    candidates: int  # the first of those words
-    parts: int
+    ends: tuple[int, ...]  # the id after each part's last
+    candidates: int  # the first words, which were trained; any others have only a query
 
 
 class CheckpointArtifact(Artifact, frozen=True, kw_only=True):

@@ -8,18 +8,16 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-import pyarrow as pa
 
 from spark_embed.base.parallel import even_ranges
 from spark_embed.base.settings import Settings
 from spark_embed.steps.step import Job, Step
 from spark_embed.steps.vocabulary import Vocabulary
-from spark_embed.store import schemas
-from spark_embed.store.arrays import read_part, write_parts
+from spark_embed.store.arrays import read_part
 from spark_embed.store.artifacts import ContextsArtifact
+from spark_embed.store.context_table import write_context_part
 from spark_embed.store.matrix import Matrix
 from spark_embed.store.store import Snapshot
-from spark_embed.store.tables import write_part
 from spark_embed.store.vector_table import PART_VALUES
 from spark_embed.text.subwords import ngram_buckets
 from spark_embed.train.glove import Glove
@@ -41,9 +39,8 @@ def _make(sides: SidesOf, model: str, job: Job) -> ContextsArtifact:
     vectors = job.made.vectors(model)
     ranges = even_ranges(vectors.words, -(-2 * vectors.words * vectors.dim // PART_VALUES))
     job.engine.map(partial(_write_known, sides, job.made, model, job.folder), enumerate(ranges))
-    return ContextsArtifact(
-        tables=(job.name,), dim=vectors.dim, words=vectors.words, candidates=vectors.words, parts=len(ranges)
-    )
+    ends = tuple(stop for _, stop in ranges)
+    return ContextsArtifact(tables=(job.name,), dim=vectors.dim, ends=ends, candidates=vectors.words)
 
 
 def _write_known(
@@ -51,15 +48,7 @@ def _write_known(
 ) -> None:
     number, (start, stop) = numbered
     words = Vocabulary.of(made).words(start, stop)
-    queries, candidates, biases = sides(made, model, start, stop)
-    ids, biases = np.arange(start, stop, dtype=np.int32), biases.astype(np.float32)
-    write_part(f"{folder}/contexts/{model}", number, schemas.CONTEXTS, ids, words, queries, candidates, biases)
-    _write_lookup(folder, number, words, queries, np.column_stack([candidates, biases]))
-
-
-def _write_lookup(folder: str, number: int, words: pa.Array, queries: np.ndarray, candidates: np.ndarray) -> None:
-    part = {"words": words, "queries": queries.astype(np.float32), "candidates": candidates.astype(np.float32)}
-    write_parts(f"{folder}/lookup/{number:05d}.arrow", [part])
+    write_context_part(folder, model, number, start, words, *sides(made, model, start, stop))
 
 
 def _matrix(made: Snapshot, model: str) -> Matrix:

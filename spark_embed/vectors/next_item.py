@@ -117,9 +117,9 @@ def compare_next(before: Snapshot, after: Snapshot, model: str) -> list[Comparis
         old, new, latest = Recommender.of(before, model), Recommender.of(after, model), latest_sequences(before)
     except DamageError:  # the new version may be its repair
         return []
-    words = old.words[: len(old.candidates)]
+    words = old.words[: old.candidates]
     pairs, new_ids = latest.pairs(words, _pairs_for(len(words), GATE_PAIRS)), index_in(words, new.words)
-    pairs = pairs[((new_ids[pairs] >= 0) & (new_ids[pairs] < len(new.candidates))).all(axis=1)]
+    pairs = pairs[((new_ids[pairs] >= 0) & (new_ids[pairs] < new.candidates)).all(axis=1)]
     if not len(pairs):
         return []
     earlier, later = (

@@ -2,6 +2,7 @@ import json
 
 from spark_embed import Store, write_report
 from spark_embed.cli.main import main
+from spark_embed.embedding import folders
 from spark_embed.engine.in_process import InProcessEngine
 from spark_embed.pipeline import tuning, update
 from tests.events.logs import saved, walks
@@ -10,7 +11,7 @@ from tests.test_docs import commands
 
 def test_the_guide(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    for module in (update, tuning):
+    for module in (update, tuning, folders):
         monkeypatch.setattr(module, "engine_for", lambda *_: InProcessEngine())
     saved(tmp_path / "log/day-1.csv", walks(200).to_csv(index=False) + "5,,\n")
     saved(tmp_path / "later/day-2.csv", walks(20, seed=1, first=200))

@@ -2,6 +2,7 @@ import json
 from collections import Counter
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -12,9 +13,10 @@ from spark_embed.engine.in_process import InProcessEngine
 from spark_embed.kernels.best_companions import best_companions
 from spark_embed.kernels.event_order import by_group
 from spark_embed.store.tables import matrix_of
-from spark_embed.vectors.next_item import score_of
+from spark_embed.train import contexts
+from spark_embed.vectors.next_item import HIT_RATE, score_of
 from tests.corpora import command, topic_lines, write_shards
-from tests.events.logs import COLUMNS, ITEMS, baskets, saved, walks
+from tests.events.logs import COLUMNS, ITEMS, START, baskets, saved, walks
 
 METHODS = ("sgns", "cbow", "fasttext", "glove", "svd")
 
@@ -37,9 +39,9 @@ def test_the_window_comes_from_the_data(shop, count, store, tmp_path):
 
 
 def test_recommendations_are_the_best_scores_of_the_contexts(shop):
-    contexts, table = Store(shop).read("contexts/sgns"), Store(shop).read("recommendations/sgns").to_pandas()
-    words = contexts["word"].to_pylist()
-    scores = matrix_of(contexts["query"], 16) @ matrix_of(contexts["candidate"], 16).T + contexts["bias"].to_numpy()
+    sides, table = Store(shop).read("contexts/sgns"), Store(shop).read("recommendations/sgns").to_pandas()
+    words = sides["word"].to_pylist()
+    scores = matrix_of(sides["query"], 16) @ matrix_of(sides["candidate"], 16).T + sides["bias"].to_numpy()
     np.fill_diagonal(scores, -np.inf)
     assert len(table) == 10 * ITEMS
     for word, row in zip(words, scores, strict=True):
@@ -99,3 +101,43 @@ def test_the_counts_baseline_equals_a_slow_count(lines, window, k):
     for item in range(8):
         others = sorted(set(range(8)) - {item}, key=lambda other: (-weights[item, other], other))
         assert found[item].tolist() == [*others, -1][:k]
+
+
+def test_a_table_of_several_parts(run, store, tmp_path, monkeypatch):
+    log = saved(tmp_path / "log.csv", walks(100))
+    run(log, tmp_path / "whole", tables="recommendations/sgns")
+    monkeypatch.setattr(contexts, "PART_VALUES", 400)
+    run(log, tables="recommendations/sgns")
+    assert len(Store(store).parts("contexts/sgns")) == 5
+    for table in ("contexts/sgns", "recommendations/sgns"):
+        assert Store(store).read(table) == Store(tmp_path / "whole").read(table)
+
+
+def test_the_gate_holds_back_a_day_that_spoils_the_hit_rate(run, store, tmp_path):
+    run(saved(tmp_path / "day-1.csv", walks(300)))
+    (score,) = run(saved(tmp_path / "day-2.csv", walks(30, seed=1, first=300)), append=True).scores
+    assert score.measure == HIT_RATE and min(score.before, score.after) > 0.9
+    robots = walks(6000, seed=2, first=400).assign(
+        item=lambda log: (log.item * 7 + log.user % 2 * log.item * 12) % ITEMS
+    )
+    with pytest.raises(SparkEmbedError, match="held back: the hit rate on the latest events of sgns fell"):
+        run(saved(tmp_path / "day-3.csv", robots), append=True)
+    assert Store(store).number == 2
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [({}, {"a": [1, 2, 3], "b": []}), ({"session_gap": "1h"}, {"a/1": [1, 2], "a/2": [3], "b/1": []})],
+)
+def test_embed_gives_the_mean_of_each_sequence(shop, engine, tmp_path, options, expected):
+    saved(tmp_path / "log/1.csv", f"user,item,time\na,1,{START}\nb,unknown,{START}\na,3,{START + 9000}\n")
+    saved(tmp_path / "log/2.csv", f"user,item,time\na,2,{START + 1}\na,4,never\n")
+    done = spark_embed.embed_files(
+        tmp_path / "log", shop, tmp_path / "out", spark=engine, skip_bad_records=True, **options
+    )
+    assert done == (len(expected), 1, 1)
+    vectors, found = spark_embed.WordVectors.of(shop), pq.read_table(tmp_path / "out").to_pylist()
+    assert {row["id"] for row in found} == set(expected)
+    for row in found:
+        rows = [vectors.vector(str(item)) for item in expected[row["id"]]]
+        assert row["vector"] == (pytest.approx(np.mean(rows, axis=0), abs=1e-5) if rows else None)

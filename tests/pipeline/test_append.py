@@ -193,7 +193,7 @@ def test_a_partition_is_tokenized_on_all_cores_of_its_task(store, tmp_path, monk
     monkeypatch.setattr(tokenizing, "SEGMENT_BYTES", 1000)
     monkeypatch.setattr(tokenizing, "this_partition", lambda name: (0, f"{name}/partition-0"))
     batches = pa.table({"text": MONDAY, "hash": range(40)}).to_batches(5)
-    work = tokenizing._Tokenizing(Tokenizer(Settings()), str(store), "run")
+    work = tokenizing.Tokenizing(Tokenizer(Settings()), str(store), "run")
     corpus = work.partition("frame", {}, 2, iter(batches))
     doc_ids = [each for held in corpus.segments for each in tokenizing.read_segment(f"{store}/{held.name}").doc_ids]
     assert (corpus.shards[0].tokens, len(set(doc_ids))) == (480, 40)

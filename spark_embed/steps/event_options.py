@@ -1,8 +1,5 @@
 """Checks the options of an event log, before Spark starts."""
 
-from collections.abc import Mapping
-from typing import Any
-
 from spark_embed.base.durations import seconds_in
 from spark_embed.base.errors import SparkEmbedError
 from spark_embed.base.settings import Settings, flag, overridden
@@ -20,7 +17,7 @@ _NEEDS = (
 _REMOVABLE = ("time_format", "session_gap")
 
 
-def for_event_log(settings: Settings, given: Mapping[str, Any], remembered: Settings) -> Settings:
+def checked_for_events(settings: Settings) -> Settings:
     settings = overridden(settings, {name: None for name in _REMOVABLE if getattr(settings, name) == "none"})
     for option, needed in _NEEDS:
         if getattr(settings, option) and not getattr(settings, needed):
@@ -34,7 +31,4 @@ def for_event_log(settings: Settings, given: Mapping[str, Any], remembered: Sett
         seconds_in(settings.session_gap, "--session-gap")
     if settings.time_format:
         check_time_format(settings.time_format)
-    # A common item is no stop word, so none is thinned out unless the user asks.
-    return overridden(
-        settings, {"keep_case": True} | ({} if remembered.item_column or "sample" in given else {"sample": 0})
-    )
+    return overridden(settings, {"keep_case": True})
