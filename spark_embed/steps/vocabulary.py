@@ -6,17 +6,15 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from spark_embed.base.arrow import index_in, strings, to_numpy
+from spark_embed.base.arrow import strings, to_numpy
 from spark_embed.base.parallel import even_ranges
 from spark_embed.base.settings import Settings
-from spark_embed.kernels.streams import tally
 from spark_embed.steps.ranking import write_ranked
 from spark_embed.steps.step import Job, Step
 from spark_embed.store import schemas
 from spark_embed.store.arrays import Part
 from spark_embed.store.artifacts import Artifact, VocabularyArtifact
 from spark_embed.store.held import Corpus, load_corpus
-from spark_embed.store.segments import read_segment
 from spark_embed.store.store import Snapshot
 from spark_embed.store.tables import open_part
 
@@ -68,16 +66,6 @@ def tokenized_corpus(snapshot: Snapshot) -> Corpus:
     corpus = load_corpus(snapshot.root, artifacts.get("sequences") or artifacts.get("phrases") or artifacts["corpus"])
     segments = (msgspec.structs.replace(held, name=f"{snapshot.root}/{held.name}") for held in corpus.segments)
     return Corpus(corpus.shards, tuple(segments))
-
-
-def counts_in(shards: frozenset[str], snapshot: Snapshot, words: pa.Array) -> np.ndarray:
-    """How often each of `words` occurs in some of a version's shards."""
-    counts = np.zeros(len(words) + 1, np.int64)  # the last is for all other words
-    for held in tokenized_corpus(snapshot).segments:
-        if not shards.isdisjoint(held.shards):
-            some = read_segment(held.name).only(shards)
-            np.add.at(counts, index_in(some.words, words), tally(some.ids, len(some.words))[0])
-    return counts[:-1]
 
 
 def count_words(job: Job, corpus: Corpus, folder: str, max_vocab: int | None) -> Vocabulary:

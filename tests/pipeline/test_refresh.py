@@ -1,7 +1,6 @@
 import json
 import os
 import shutil
-from collections import Counter
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
@@ -15,8 +14,6 @@ from spark_embed import SparkEmbedError, Store, WordVectors
 from spark_embed.pipeline import publisher
 from spark_embed.steps import corpus as corpus_step
 from spark_embed.steps import tokenizing
-from spark_embed.steps.vocabulary import Vocabulary, counts_in, tokenized_corpus
-from spark_embed.store.store import Snapshot
 from spark_embed.train.methods import METHODS
 from tests.corpora import cells, matrix, rows, topic_lines, topic_of, topic_purity, write_shards, zipf_lines
 
@@ -132,18 +129,6 @@ def test_a_refresh_learns_new_words_and_keeps_old_ones(run, store, topics, metho
     assert moved[0][5] == [near.word for near in before.similar(moved[0][0], 5)]
     write_shards(topics, topic_lines(50, 3), first=3)
     assert run(topics).outcome == "published"  # no new words
-
-
-def test_the_new_shards_words_are_counted_apart(count, store, tmp_path):
-    shards = [zipf_lines(40, seed) for seed in range(4)]
-    count(corpus := write_shards(tmp_path / "corpus", *shards[:3]), min_count=3)  # these share a segment
-    count(write_shards(corpus, shards[3], first=3), min_count=3)
-    snapshot = Snapshot(str(store), Store(store).version)
-    assert {len(held.shards) for held in tokenized_corpus(snapshot).segments} == {1, 3}
-    words = Vocabulary.of(snapshot).words()
-    expected = Counter(" ".join(shards[1] + shards[3]).split())
-    found = counts_in(frozenset(f"{corpus}/part-0{number}.txt" for number in (1, 3)), snapshot, words)
-    assert found.tolist() == [expected[word] for word in words.to_pylist()]
 
 
 def test_a_refresh_follows_a_word_whose_count_stays(run, store, tmp_path):
