@@ -3,13 +3,14 @@
 import contextlib
 import posixpath
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
 from spark_embed.base import files
 from spark_embed.base.errors import SparkEmbedError
 from spark_embed.base.settings import RunOptions, Settings
-from spark_embed.engine.dataframes import TABLE_PREFIX, catalog_table
+from spark_embed.engine.dataframes import catalog_table
 from spark_embed.engine.operations import Engine
 from spark_embed.pipeline.repair import Damage
 from spark_embed.steps.corpus import SEGMENT_SETTINGS, InputDiff
@@ -17,11 +18,13 @@ from spark_embed.steps.step import values_of
 from spark_embed.store.held import HeldShard, load_corpus
 from spark_embed.store.store import Snapshot
 from spark_embed.store.writer import is_own_name
-from spark_embed.text.listing import current_state, is_excluded, list_shards
+from spark_embed.text.lakehouse.table_files import TableInput, explained, table_input
+from spark_embed.text.listing import current_state, is_excluded, list_shards, list_table
 from spark_embed.text.records import Shard
 from spark_embed.text.tokenizer import Tokenizer
 
 FRAME_PREFIX = "dataframe:"
+_TWICE = "{} is an input twice; give it once, with OR between any filters"
 
 
 def compare_input(
@@ -40,16 +43,25 @@ def compare_input(
             f"the list of shards in {current.root}/{current.corpus.folder} is damaged; "
             "restore it from a backup, or run with the whole corpus as input and without --append"
         )
-    diff, paths = InputDiff(load_corpus(previous.root, previous.corpus), append), []
+    if options.allow_empty and not append:
+        raise SparkEmbedError("--allow-empty needs --append: without it, a missing input would empty the store")
+    diff, paths, tables = InputDiff(load_corpus(previous.root, previous.corpus), append), [], []
     for number, each in enumerate(inputs):
         if not isinstance(each, str):
             diff.frames[f"{FRAME_PREFIX}{number}" + f"-{run}" * append] = partial(_checked_frame, each)
-        elif each.startswith(TABLE_PREFIX):
-            diff.frames[each] = partial(_table, engine, each)
-        else:
+        elif not (table := table_input(each)):
             paths.append(each)
+        elif table.kind == "table":
+            # Under --append, another filter picks further rows. Otherwise its rows take the place of the earlier ones.
+            if (name := each if append else str(table)) in diff.frames:
+                raise SparkEmbedError(_TWICE.format(table))
+            diff.frames[name] = partial(_table, engine, table)
+        else:
+            tables.append(table)
     matched: set[str] = set()
-    listed = {shard.url: shard for shard in list_shards(paths, settings, matched) if not _is_ours(shard, current.root)}
+    in_paths = list_shards(paths, settings, matched, options.allow_empty)
+    listed = {shard.url: shard for shard in in_paths if not _is_ours(shard, current.root)}
+    listed |= _table_files(tables, settings, append, engine, matched)
     diff.idle_patterns = [
         pattern
         for pattern in settings.exclude
@@ -75,7 +87,7 @@ def compare_input(
             if append:
                 diff.kept.add(shard.url)
                 diff.unlisted.add(shard.url)
-        elif not spoiler and now == Shard(shard.location, shard.size, shard.stamp):
+        elif not spoiler and now and (now.size, now.stamp) == (shard.size, shard.stamp):
             diff.kept.add(shard.url)
             unchanged.add(shard.location)
         elif append and not _is_same_edition(shard, now):
@@ -90,6 +102,29 @@ def compare_input(
         raise SparkEmbedError("the corpus is empty: there is no shard to read; check the input and --exclude")
     diff.vanished = _vanished(diff, paths)
     return diff
+
+
+def _table_files(
+    tables: Sequence[TableInput], settings: Settings, append: bool, engine: Engine, matched: set[str]
+) -> dict[str, Shard]:
+    listed: dict[str, Shard] = {}
+    for table in tables:
+        if append:  # files that the table has replaced would stay, with their deleted rows
+            raise SparkEmbedError(f"{table} cannot be appended; leave out --append, and only its new files are read")
+        if table.kind == "delta" and table.is_name:
+            table = replace(table, place=_delta_location(engine, table))
+        for shard in list_table(table, settings, matched):
+            if listed.setdefault(shard.url, shard).stamp != shard.stamp:
+                raise SparkEmbedError(_TWICE.format(table))
+    return listed
+
+
+def _delta_location(engine: Engine, table: TableInput) -> str:
+    with explained(str(table), "check the name and that Spark has Delta, or write ./ before a folder"):
+        if not engine.session.catalog.tableExists(table.place):  # which also shows that it is only a name
+            raise LookupError("Spark's catalog has no such table")
+        detail = engine.session.sql(f"DESCRIBE DETAIL {table.place}").first()
+    return detail.location
 
 
 def _spoilers(
@@ -149,7 +184,7 @@ def _address(shard: HeldShard) -> str:
 
 def _file_of(shard: HeldShard) -> Shard | None:
     with contextlib.suppress(SparkEmbedError, OSError):
-        return None if shard.is_partition or shard.is_archived else current_state(shard.location)
+        return None if shard.is_partition or shard.is_archived or shard.table else current_state(shard.location)
     return None
 
 
@@ -165,5 +200,9 @@ def _checked_frame(frame: Any) -> Any:
     return frame
 
 
-def _table(engine: Engine, source: str) -> Any:
-    return catalog_table(engine.session, source)  # only now: a dry run starts no Spark
+def _table(engine: Engine, table: TableInput) -> Any:
+    frame = catalog_table(engine.session, str(table))  # only now: a dry run starts no Spark
+    with explained(str(table), "check its filter"):
+        chosen = frame.where(table.where) if table.where else frame
+        chosen.schema  # noqa: B018 (Spark Connect checks the filter only now)
+    return chosen

@@ -159,7 +159,7 @@ class _Publication:
             gate.check_contexts(step, self.made)
         reason = self.record.plan[name] = self.forecast.get(name, "its input changed")
         if len(self.record.plan) == 1:
-            shards = [shard.url for shard in self.plan.diff.to_read[:1]] if self.plan.diff else []
+            shards = [shard.url for shard in self.plan.diff.to_read[:1] if not shard.table] if self.plan.diff else []
             check_access(
                 self.engine, shards, f"{self.writer.root}/{self.writer.new_folder('probe')}", self.reporter.say
             )

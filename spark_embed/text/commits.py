@@ -57,7 +57,13 @@ class Commits:
             kind = "an Iceberg"
         else:
             return
-        raise SparkEmbedError(f"{folder} belongs to {kind} table, whose files also hold deleted rows; {_REMEDY}")
+        own = {
+            "a Delta": f"; run and count also take delta:{folder}",
+            "an Iceberg": "; run and count also take iceberg:NAME",
+        }
+        raise SparkEmbedError(
+            f"{folder} belongs to {kind} table, whose files also hold deleted rows; {_REMEDY}{own.get(kind, '')}"
+        )
 
     def holds(self, url: str) -> bool:
         """Whether a file counts. It may have been named directly, so the folders above it are looked at too."""

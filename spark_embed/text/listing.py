@@ -14,6 +14,7 @@ from spark_embed.base import files
 from spark_embed.base.errors import SparkEmbedError
 from spark_embed.base.settings import Settings
 from spark_embed.text.commits import Commits, is_web
+from spark_embed.text.lakehouse.table_files import TableInput, explained
 from spark_embed.text.records import Shard
 
 # What writers keep their unfinished files and their logs in, and the markers that they leave.
@@ -31,7 +32,13 @@ _STAMP_KEYS = ("ETag", "etag", "mtime", "updated", "Last-Modified", "created")
 _WILDCARD = re.compile(r"[*?\[]")
 
 
-def list_shards(inputs: Sequence[str], settings: Settings, matched: set[str] | None = None) -> list[Shard]:
+class _NoSuchInput(SparkEmbedError):
+    pass
+
+
+def list_shards(
+    inputs: Sequence[str], settings: Settings, matched: set[str] | None = None, allow_empty: bool = False
+) -> list[Shard]:
     """The shards of the inputs that --exclude leaves, each once, sorted by URL.
 
     `matched` gains each pattern of --exclude that left something out.
@@ -41,17 +48,35 @@ def list_shards(inputs: Sequence[str], settings: Settings, matched: set[str] | N
     for given in inputs:
         try:
             shards.update((shard.url, shard) for shard in search.shards(given) if search.commits.holds(shard.url))
+        except _NoSuchInput:
+            if not allow_empty:
+                raise
         except OSError as error:
             raise SparkEmbedError(
                 f"cannot list {error.filename or files.absolute(given)}: {error.strerror or error}"
             ) from error
-    if inputs and not shards and not search.excluded_any:
+    if inputs and not (shards or search.excluded_any or allow_empty):
         raise SparkEmbedError(
             f"there are no data files in {', '.join(map(files.absolute, inputs))}; "
             "hidden files, markers, uncommitted files and our own results do not count"
         )
     _refuse_media(sorted(shards))
     return sorted(_each_file_once(shards.values()), key=lambda shard: shard.url)
+
+
+def list_table(given: TableInput, settings: Settings, matched: set[str]) -> list[Shard]:
+    """The data files of a Delta or Iceberg table that its filter and --exclude leave."""
+    with explained(str(given)):
+        if given.kind == "delta":
+            from spark_embed.text.lakehouse.delta_log import delta_files
+
+            shards = list(delta_files(given, settings))
+        else:
+            from spark_embed.text.lakehouse.iceberg_scan import iceberg_files
+
+            shards = list(iceberg_files(given, settings))
+    search = _Search(settings.exclude, matched)
+    return [shard for shard in shards if not search.excludes(shard.url)]
 
 
 def _each_file_once(shards: Collection[Shard]) -> Iterator[Shard]:
@@ -116,7 +141,7 @@ class _Search:
             raise SparkEmbedError("an input is the empty string; name a file, a folder or a glob")
         url = files.absolute(given)
         # A shell that expands `table/*` names these too.
-        if self._excludes(url) or _SCRATCH.search(url):
+        if self.excludes(url) or _SCRATCH.search(url):
             return
         try:
             shard = _look_up(url)
@@ -131,14 +156,14 @@ class _Search:
     def _glob(self, given: str, url: str) -> Iterator[Shard]:
         wildcard = None if is_web(url) else _WILDCARD.search(url)
         if not wildcard:
-            raise SparkEmbedError(f"the input {given if files.is_local(url) else url} does not exist; check the path")
+            raise _NoSuchInput(f"the input {given if files.is_local(url) else url} does not exist; check the path")
         base = url[: wildcard.start()].rpartition("/")[0]
         excluded_before, self.excluded_any = self.excluded_any, False
         found = []
         if files.exists(base or "/"):
             found = list(self._walk(base, url[len(base) + 1 :].split("/")))
         if not found and not self.excluded_any:
-            raise SparkEmbedError(f"no file matches {given}; check the pattern")
+            raise _NoSuchInput(f"no file matches {given}; check the pattern")
         self.excluded_any |= excluded_before
         yield from found
 
@@ -155,7 +180,7 @@ class _Search:
             url = f"{folder}/{name}"
             remainders = _after(name, pattern)
             is_folder = info["type"] == "directory"
-            if not (remainders if is_folder else [] in remainders) or self._excludes(url):
+            if not (remainders if is_folder else [] in remainders) or self.excludes(url):
                 continue
             if not is_folder:
                 yield _shard(url, info) if info["type"] == "file" else _local_shard(url)
@@ -163,7 +188,7 @@ class _Search:
             for remainder in [["**"]] if [] in remainders else remainders:
                 yield from self._walk(url, remainder, (*above, real))
 
-    def _excludes(self, url: str) -> bool:
+    def excludes(self, url: str) -> bool:
         if not self.exclude:
             return False
         # A link must not bring back what was left out.

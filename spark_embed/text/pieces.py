@@ -36,7 +36,8 @@ def split_shards(
     shards: Sequence[Shard], settings: Settings, map_tasks: Callable[..., list[Any]], piece_bytes: int = PIECE_BYTES
 ) -> list[Piece]:
     """The shards' pieces, in order. Most shards are one piece. All reading is done through `map_tasks`."""
-    large = [shard for shard in shards if shard.size >= 2 * piece_bytes and not _COMPRESSED.search(shard.url)]
+    divisible = (shard for shard in shards if not (shard.table or _COMPRESSED.search(shard.url)))
+    large = [shard for shard in divisible if shard.size >= 2 * piece_bytes]
     if not large or settings.document == "file":
         return [Piece(shard) for shard in shards]
     plans = dict(zip(large, map_tasks(partial(_plan, settings, piece_bytes), large), strict=True))

@@ -6,12 +6,16 @@ from spark_embed.base.settings import Settings
 from spark_embed.text.events.event_rows import read_events
 from spark_embed.text.formats import format_of
 from spark_embed.text.formats.source import opened
+from spark_embed.text.lakehouse.table_files import TableFile, read_table_file
 from spark_embed.text.records import Piece, Records, Shard
 
 
 def read_records(shard: Shard | Piece, settings: Settings) -> Iterator[Records]:
     """A shard's or a piece's records, a few megabytes at a time. A batch may hold nothing but skipped records."""
     piece = shard if isinstance(shard, Piece) else Piece(shard)
+    if isinstance(piece.shard, TableFile):
+        yield from read_table_file(piece.shard, settings)
+        return
     with opened(piece.url, settings) as source:
         source.span, source.first_place = piece.span, piece.first_place
         if source.first_bytes:

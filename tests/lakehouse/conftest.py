@@ -1,0 +1,1 @@
+from tests.runs import count, run, store, topics  # noqa: F401
