@@ -36,9 +36,17 @@ class Finish(NamedTuple):
 
     def lined_up(self, rows: np.ndarray, earlier: np.ndarray) -> "Finish":
         """Adds the rotation that brings these rows closest to their earlier ones. It changes no cosine."""
+        if not len(rows):
+            return self
         left, _, right = np.linalg.svd(np.nan_to_num(unit_length(self(rows)).T @ unit_length(earlier)).astype(float))
         rotation = (left @ right).astype(np.float32)
         return Finish(self.mean, rotation if self.axes is None else self.axes @ rotation)
+
+    def scaled_to(self, rows: np.ndarray, earlier: np.ndarray) -> "Finish":
+        """Adds the factor that makes these rows as long as their earlier ones, on average."""
+        length, wanted = (np.linalg.norm(each, axis=1).sum() for each in (self(rows), earlier))
+        axes = np.eye(rows.shape[1], dtype=np.float32) if self.axes is None else self.axes
+        return Finish(self.mean, axes * (wanted / length)) if length and wanted else self
 
 
 def unit_length(rows: np.ndarray) -> np.ndarray:

@@ -19,6 +19,7 @@ from spark_embed.store.held import load_corpus
 from spark_embed.store.matrix import Matrix
 from spark_embed.store.tables import write_part
 from spark_embed.store.vector_table import PART_VALUES, write_vector_part
+from spark_embed.train.fine_tuning import carry_other_words, leaning_on
 from spark_embed.train.finishing import Finish
 from spark_embed.train.trainer import Checkpoint, Origin, Trainer, VectorRows, word_ranges
 
@@ -34,7 +35,7 @@ def training_step(trainer: type[Trainer], model: str, settings: Settings, needs:
 def _train(kind: type[Trainer], model: str, job: Job) -> VectorsArtifact:
     trainer, origin = kind(job, model), _starting_point(job)
     is_warm, pretrained = bool(origin and origin.model), 0
-    if origin and not is_warm:
+    if origin and not is_warm and trainer.fine_tunes:
         pretrained = sum(
             job.engine.map(partial(_count_known, origin, trainer.vocabulary), word_ranges(trainer.vocabulary))
         )
@@ -104,8 +105,14 @@ def _starting_point(job: Job) -> Origin | None:
         known = {shard.digest for shard in before.shards}
         new = {shard.url: shard.tokens for shard in now.shards if shard.digest not in known}
         model = training.matrix.under(job.root)
-        return Origin(job.root, earlier.artifact, model, frozenset(new), sum(new.values()) / now.tokens)
-    if not (start := _start(job)):
+        trained = msgspec.structs.replace(earlier.artifact, words=earlier.artifact.words - training.carried_words)
+        return Origin(job.root, trained, model, frozenset(new), sum(new.values()) / now.tokens)
+    return _start(job)
+
+
+def _start(job: Job) -> Origin | None:
+    start = job.made.version.artifacts.get(job.step.needs[-1])
+    if not isinstance(start, VectorsArtifact):
         return None
     if start.dim != job.settings.dim:
         raise SparkEmbedError(
@@ -113,11 +120,6 @@ def _starting_point(job: Job) -> Origin | None:
             f"not {job.settings.dim}; add --dim {start.dim}, or --init-from none"
         )
     return Origin(job.root, start)
-
-
-def _start(job: Job) -> VectorsArtifact | None:
-    start = job.made.version.artifacts.get(job.step.needs[-1])
-    return start if isinstance(start, VectorsArtifact) else None
 
 
 def _earlier_vectors(job: Job) -> Origin | None:
@@ -131,16 +133,19 @@ def _write_tables(
     trainer: Trainer, checkpoint: Checkpoint, reference: Origin | None, training: Training
 ) -> VectorsArtifact:
     job, vocabulary, dim = trainer.job, trainer.vocabulary, trainer.settings.dim
-    rows = trainer.vector_rows(checkpoint)
-    # Evening would take vectors out of the space of those that they began at.
-    evening = None if _start(job) else trainer.evening
-    is_as_trained = evening is None and not reference
-    finish = Finish() if is_as_trained else job.engine.once(_fitted_finish, rows, vocabulary, evening, reference)
+    rows, start = trainer.vector_rows(checkpoint), _start(job) if trainer.fine_tunes else None
+    if start:  # evening would take the vectors out of its space
+        finish = job.engine.once(_finish_within, rows, vocabulary, start)
+    elif reference or trainer.evening is not None:
+        finish = job.engine.once(_fitted_finish, rows, vocabulary, trainer.evening, reference)
+    else:
+        finish = Finish()
     values = vocabulary.size * dim
     ranges = even_ranges(vocabulary.size, max(-(-values // PART_VALUES), 1 + (values > PART_VALUES // 8)))
     numbered, tasks = list(enumerate(ranges)), min(checkpoint.workers, len(ranges))
-    write = partial(_write_vectors, job.folder, trainer.model, vocabulary, rows, finish, trainer.threads(tasks))
+    write = partial(_write_vectors, job.folder, trainer.model, vocabulary, rows, finish, start, trainer.threads(tasks))
     job.engine.map_batches(write, (numbered[task::tasks] for task in range(tasks)))
+    carried = carry_other_words(trainer, start, len(ranges)) if start else 0
     losses = f"loss/{trainer.model}"
     write_part(f"{job.folder}/{losses}", 0, schemas.LOSS, *map(np.array, zip(*checkpoint.losses, strict=True)))
     artifact = VectorsArtifact(
@@ -148,18 +153,31 @@ def _write_tables(
         holds=tuple(sorted(map(job.relative, _model_folders(checkpoint.model)))),
         model=trainer.model,
         dim=dim,
-        words=vocabulary.size,
-        training=training,
+        words=vocabulary.size + carried,
+        training=msgspec.structs.replace(training, carried_words=carried),
     )
     return trainer.write_other_tables(checkpoint, finish, artifact)
 
 
 def _fitted_finish(rows: VectorRows, vocabulary: Vocabulary, evening: float | None, reference: Origin | None) -> Finish:
-    anchors = next(rows([(0, min(vocabulary.size, ANCHOR_WORDS))]))
+    anchors = _anchors(rows, vocabulary)
     finish = Finish() if evening is None else Finish.evening(anchors, evening)
-    if reference and (known := (ids := reference.ids_of(vocabulary.words(0, len(anchors)))) >= 0).any():
-        return finish.lined_up(anchors[known], reference.vectors().rows(ids[known]))
-    return finish
+    return finish.lined_up(*_paired(anchors, vocabulary, reference)) if reference else finish
+
+
+def _finish_within(rows: VectorRows, vocabulary: Vocabulary, start: Origin) -> Finish:
+    pairs = _paired(_anchors(rows, vocabulary), vocabulary, start)
+    return Finish().lined_up(*pairs).scaled_to(*pairs)
+
+
+def _anchors(rows: VectorRows, vocabulary: Vocabulary) -> np.ndarray:
+    return next(rows([(0, min(vocabulary.size, ANCHOR_WORDS))]))
+
+
+def _paired(anchors: np.ndarray, vocabulary: Vocabulary, reference: Origin) -> tuple[np.ndarray, np.ndarray]:
+    """Those anchors that the reference has too, and its vectors for them."""
+    ids = reference.ids_of(vocabulary.words(0, len(anchors)))
+    return anchors[ids >= 0], reference.vectors().rows(ids[ids >= 0])
 
 
 def _write_vectors(
@@ -168,6 +186,7 @@ def _write_vectors(
     vocabulary: Vocabulary,
     rows: VectorRows,
     finish: Finish,
+    pretrained: Origin | None,
     threads: int,
     shares: list[list[tuple[int, tuple[int, int]]]],
 ) -> list[None]:
@@ -176,7 +195,8 @@ def _write_vectors(
     def write(part: tuple[int, tuple[int, int], np.ndarray]) -> None:
         number, (start, stop), vectors = part
         words, counts = vocabulary.words(start, stop), vocabulary.counts(start, stop)
-        write_vector_part(folder, model, number, start, words, counts, finish(vectors))
+        vectors = leaning_on(pretrained, words, counts, finish(vectors)) if pretrained else finish(vectors)
+        write_vector_part(folder, model, number, start, words, counts, vectors)
 
     list(streamed(write, zip(numbers, ranges, rows(ranges), strict=True), threads))
     return [None] * len(shares)

@@ -58,6 +58,7 @@ class Svd(Trainer[Iteration]):
     uses = ("dim", "seed", "svd_matrix", "svd_exponent", "svd_tolerance", "ppmi_smoothing", "ppmi_shift")
     unit = "cells"
     plan_type = Iteration
+    fine_tunes = False
 
     @staticmethod
     def trains_from(settings: Settings) -> str:

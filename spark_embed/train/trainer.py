@@ -85,9 +85,9 @@ class Origin:
     def folder(self) -> str:
         return f"{self.root}/{self.artifact.folder}"
 
-    def ids_of(self, words: pa.Array | Vocabulary) -> np.ndarray:
+    def ids_of(self, words: pa.Array) -> np.ndarray:
         """Each word's id in the origin, or -1. A pretrained `Paris` will do for `paris`, if there is no such word."""
-        words, earlier = words.words() if isinstance(words, Vocabulary) else words, self.vectors()
+        earlier = self.vectors()
         return earlier.ids(words) if self.model else earlier.closest_ids(words)
 
     def ids_at(self, vocabulary: Vocabulary, ids: np.ndarray) -> np.ndarray:
@@ -120,6 +120,7 @@ class Trainer(ABC, Generic[OwnPlan]):
     unit: ClassVar[str]  # what its speed is counted in
     plan_type: type[OwnPlan]
     evening: float | None = None  # the exponent of `Finish.evening`: 0 only centres, and None not even that
+    fine_tunes: ClassVar[bool] = True  # whether training can begin at pretrained vectors
 
     def __init__(self, job: Job, model: str) -> None:
         self.job, self.settings, self.engine = job, job.settings, job.engine
