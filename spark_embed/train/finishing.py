@@ -4,7 +4,7 @@ All that is one affine map, so the mean of finished rows is their finished mean.
 it publishes, and what a reader then builds from n-grams or a projection agrees with the vectors.
 """
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -14,7 +14,8 @@ from spark_embed.vectors.space import inverse
 LEAST_VARIANCE = 1e-3
 
 
-class Finish(NamedTuple):
+@dataclass(frozen=True)
+class Finish:
     mean: np.ndarray | None = None
     axes: np.ndarray | None = None
 

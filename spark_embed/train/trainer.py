@@ -23,7 +23,6 @@ from spark_embed.store.matrix import Matrix, write_block
 from spark_embed.train.finishing import Finish
 from spark_embed.vectors.word_vectors import WordVectors
 
-TOKENS_PER_WORKER = 25_000_000  # with fewer, another worker costs more time than it saves
 WORDS_AT_ONCE = 1 << 20
 SAMPLED_ROWS = 100_000
 COPIES_WHILE_FILLING = 4  # of first rows: they are made, looked up, and cut into blocks
@@ -136,9 +135,9 @@ class Trainer(ABC, Generic[OwnPlan]):
     def default_workers(self) -> int:
         return max(1, min(self.engine.executors, self.useful_workers()))
 
+    @abstractmethod
     def useful_workers(self) -> int:
         """How many workers a job of this size keeps busy."""
-        return self.vocabulary.tokens // TOKENS_PER_WORKER
 
     def worker_bytes(self, workers: int) -> int:
         """How much of the model one worker may hold."""

@@ -25,7 +25,21 @@ def test_pretrained_words_and_their_space_stay_through_a_refresh(run, store, top
         assert rows(store, f"vectors/{method}", "word", "count") == [*own, *((word, 0) for word in carried)]
         assert rows(store, f"vectors/{method}", "id") == [(number,) for number in range(104)]
         assert np.array_equal(tuned.vectors_of(carried)[0], general.vectors_of(carried)[0])
-        moved = np.linalg.norm(tuned.vectors_of(general.words)[0] - general.matrix, axis=1)
-        assert (moved < 0.4 * general.norms).all()
-        for new in ("cat25", "ship26"):
-            assert topic_of(general.words[np.argmax(general.matrix @ tuned.vector(new) / general.norms)].as_py()) in new
+        nearest = general.words_at(np.argmax(tuned.matrix @ general.matrix.T / general.norms, axis=1))
+        assert list(map(topic_of, nearest)) == list(map(topic_of, tuned.words.to_pylist()))
+
+
+def test_a_word_leans_on_its_pretrained_vector_by_its_count(run, topics, tmp_path, monkeypatch):
+    run(topics, tmp_path / "general", method="glove", epochs=2)
+    corpus = write_shards(tmp_path / "field", topic_lines(400, 2, ("cat", "ship")))
+    run(corpus, tmp_path / "leaning", epochs=1, init_from=tmp_path / "general")
+    monkeypatch.setattr(fine_tuning, "PRIOR_COUNT", 0)
+    run(corpus, tmp_path / "trained", epochs=1, init_from=tmp_path / "general")
+    words, counts = zip(*rows(tmp_path / "trained", "vocabulary", "word", "count"), strict=True)
+    pretrained, trained, leaning = (
+        WordVectors.of(tmp_path / name).vectors_of(words)[0] for name in ("general", "trained", "leaning")
+    )
+    counts = np.array(counts)[:, None]
+    np.testing.assert_allclose(leaning, (counts * trained + 100 * pretrained) / (counts + 100), atol=1e-5)
+    assert np.linalg.norm(trained, axis=1).sum() == pytest.approx(np.linalg.norm(pretrained, axis=1).sum(), rel=1e-4)
+    assert not np.allclose(trained, pretrained, atol=0.01)
