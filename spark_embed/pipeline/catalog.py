@@ -38,8 +38,9 @@ def update_catalog(engine: Engine, writer: Writer, say: Callable[[str], None]) -
         spark, has_metastore = engine.session, _has_metastore(engine.session, database)
         if database == asked and kind != "views":
             with _explaining(f"{kind.title()} tables in {database}", _RUNTIME.format(kind.title())):
-                if has_metastore and lasting.pop(database, None):
+                if has_metastore and database in lasting:
                     _drop_views(spark, _quoted(database), snapshot)
+                    del lasting[database]
                 _write_tables(spark, _quoted(database), snapshot, manifest.current or 0)
             if not has_metastore:
                 say(f"Spark has no metastore, so the names of the tables in {database} end with its session.")

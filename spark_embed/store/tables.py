@@ -33,9 +33,11 @@ class _CheckedPart(pq.ParquetFile):
             file = url if files.is_local(url) else files.reading(url, read_ahead=False)
             super().__init__(file, page_checksum_verification=True)
 
-    def read(self, *arguments: Any, **options: Any) -> pa.Table:
+    def read(self, columns: Sequence[str] | None = None, **options: Any) -> pa.Table:
+        if not self.num_row_groups:  # pyarrow 18 cannot read such a file
+            return pa.Table.from_batches([], self.schema_arrow).select(columns or self.schema_arrow.names)
         with noticing_damage(self._url):
-            return self._whole(super().read(*arguments, **options), self.metadata)
+            return self._whole(super().read(columns, **options), self.metadata)
 
     def read_row_group(self, group: int, *arguments: Any, **options: Any) -> pa.Table:
         with noticing_damage(self._url):
