@@ -53,6 +53,16 @@ def gensim_word2vec(lines, out, updates=(), **options):
     return {"training": seconds}
 
 
+def gensim_once(lines, out, often, **options):
+    """One epoch of skip-gram on all words. Saves those seen `often`."""
+    from gensim.models import Word2Vec
+
+    keyed = Word2Vec(corpus_file=lines, sg=1, min_count=1, epochs=1, workers=CORES, sample=1e-4, **options).wv
+    common = int((keyed.expandos["count"] >= often).sum())
+    save(out, keyed.index_to_key[:common], keyed.vectors[:common])
+    return {}
+
+
 def official_fasttext(lines, out):
     import fasttext
 

@@ -1,13 +1,14 @@
-"""Quality against the number of workers. These rows are not timings."""
+"""Quality against the number of workers."""
 
 import numpy as np
 
 import spark_embed
 from benchmarks import corpora
-from benchmarks.measure import copy_store, peer, quality
+from benchmarks.measure import copy_store, ours, peer, quality
 from spark_embed.engine.session import local_session
 
 COUNTS = (1, 2, 8, 32, 128)
+METHODS = ("sgns", "cbow", "fasttext")
 
 
 def series(bench, label, corpus, counts=COUNTS, **options):
@@ -44,6 +45,38 @@ def workers_cbow(bench):
 
 def workers_fasttext(bench):
     return in_both_orders(bench, "fastText", "fasttext")
+
+
+def workers_fasttext_cbow(bench):
+    yield series(bench, "fastText CBOW", corpora.wiki(bench), (1, 32), method="fasttext-cbow")
+
+
+def _at_size(bench, label, corpus, method, counts):
+    """Also with memory for a quarter of the model. Rounds per epoch do not depend on the size of the corpus."""
+    row = series(bench, label, corpus, counts, method=method)
+    model = spark_embed.Store(bench.store).vectors(method).training.matrix
+    quarter = model.rows * model.width >> 20  # of four bytes a value
+    limited = series(bench, label, corpus, (1,), method=method, worker_memory=quarter)
+    return row | {"A quarter of the memory": limited["1"]}
+
+
+def workers_memory(bench):
+    for method in bench.method or METHODS:
+        yield _at_size(bench, f"{method} on wiki", corpora.wiki(bench), method, (1,))
+
+
+def workers_big(bench):
+    """On the corpus that --big names."""
+    for method in (bench.method or METHODS) if bench.big else ():
+        yield _at_size(bench, f"{method} on big", bench.big, method, (1, 8, 32, 128))
+
+
+def workers_time(bench):
+    """Skip-gram on wiki. This one is a timing."""
+    ours("count", [corpora.wiki(bench)], base := bench.work / "counted", tables="vocabulary")
+    for workers in (1, 16):
+        run = ours("run", [corpora.wiki(bench)], copy_store(base, bench.store), fresh=False, workers=workers)
+        yield {"Workers": workers, "Training s": run.step("vectors/sgns"), "Quality": quality(bench.store, bench)}
 
 
 def workers_glove(bench):
