@@ -3,6 +3,13 @@
 from spark_embed.train.glove import Glove
 from spark_embed.train.svd import Svd
 from spark_embed.train.trainer import Trainer
-from spark_embed.train.word2vec.training import Cbow, FastText, SkipGram
+from spark_embed.train.word2vec.training import Cbow, FastText, FastTextCbow, SkipGram
 
-METHODS: dict[str, type[Trainer]] = {"sgns": SkipGram, "cbow": Cbow, "fasttext": FastText, "glove": Glove, "svd": Svd}
+METHODS: dict[str, type[Trainer]] = {
+    "sgns": SkipGram,
+    "cbow": Cbow,
+    "fasttext": FastText,
+    "fasttext-cbow": FastTextCbow,
+    "glove": Glove,
+    "svd": Svd,
+}

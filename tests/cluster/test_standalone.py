@@ -28,8 +28,8 @@ def freeze_in_a_round(standalone, job):
         with contextlib.suppress(psutil.NoSuchProcess, OSError):
             for process in python:
                 process.suspend()
-            # Only a worker that is training has the objective's tables mapped.
-            if any("objective.arrow" in Path(f"/proc/{process.pid}/maps").read_text() for process in python):
+            # Only a worker that is training has its share's rows mapped.
+            if any(".handout" in Path(f"/proc/{process.pid}/maps").read_text() for process in python):
                 return python
         resume(python)
 
@@ -44,7 +44,7 @@ def resume(processes):
 
 def test_a_killed_executor_and_a_killed_driver_change_no_bit(standalone, corpus, rounds, unbroken, tmp_path):
     store = tmp_path / "store"
-    arguments = ["jobs/run.py", corpus, "--out", store, *flags(**rounds)]
+    arguments = ["jobs/run.py", corpus, "--out", store, *flags(**rounds, workers=2)]
     with standalone.submit(tmp_path, *arguments) as job:
         number, executor, python = freeze_in_a_round(standalone, job)
         done = job.output.count(", loss")
@@ -54,7 +54,7 @@ def test_a_killed_executor_and_a_killed_driver_change_no_bit(standalone, corpus,
         job.kill()
     lost = [end for end in job.events("TaskEnd") if end["Task End Reason"]["Reason"] == "ExecutorLostFailure"]
     assert [end["Task Info"]["Executor ID"] for end in lost] == [number]
-    assert "2 worker(s) x 1 thread(s)" in job.output  # one for each executor
+    assert "2 worker(s) x 1 thread(s)" in job.output
     reported = job.output.count(", loss")
 
     rerun = standalone.submit(tmp_path, *arguments)
@@ -80,7 +80,7 @@ def test_speculation_under_dynamic_allocation_from_no_executors(standalone, corp
         "speculation.efficiency.enabled": "false",
         "speculation.minTaskRuntime": "3s",
     }
-    store, arguments = tmp_path / "store", ["jobs/run.py", corpus, *flags(**rounds)]
+    store, arguments = tmp_path / "store", ["jobs/run.py", corpus, *flags(**rounds, workers=2)]
     with standalone.submit(tmp_path, *arguments, "--out", store, conf=conf) as job:
         _, _, python = freeze_in_a_round(standalone, job)
         done = job.output.count(", loss")

@@ -43,12 +43,13 @@ def test_rows_and_deltas_travel_in_half_precision():
     st.integers(1, 500),
     st.floats(0.01, 50),
     st.floats(0.001, 2) | st.none(),
+    st.booleans(),
 )
-def test_rounds_cover_all_epochs_once_within_the_limits(size, epochs, workers, most, longest):
+def test_rounds_cover_all_epochs_once_within_the_limits(size, epochs, workers, most, longest, is_young):
     most, longest = math.ceil(most * size), math.ceil(longest * size) if longest else math.inf
-    rounds = plan_rounds(size, epochs, workers, most, longest)
+    rounds = plan_rounds(size, epochs, workers, most, longest, is_young)
     assert [0, *(each.stop for each in rounds)] == [*(each.start for each in rounds), size * epochs]
-    assert rounds[0].shares == 1
+    assert rounds[0].shares == 1 or not is_young
     for each in rounds:
         assert 1 <= each.shares <= each.stop - each.start
         assert (each.stop - each.start) / each.shares <= longest

@@ -17,11 +17,11 @@ UNKNOWN = ["ship99", "catalogue", "rockstar", "starship"]
 
 @pytest.mark.parametrize(
     ("pattern", "workers"),
-    [("sku{:08d}", 1), ("sku{:08d}", 17), ("{:012d}", 1), ("{:012d}", 200), ("item" * 10 + "{:04d}", 3)],
+    [("sku{:08d}", 1), ("sku{:08d}", 17), ("{:012d}", 2), ("item" * 6 + "{:04d}", 1)],
 )
 def test_ids_find_their_group(run, store, tmp_path, pattern, workers):
     lines, groups = basket_lines(6000, 100, pattern)
-    run(write_shards(tmp_path / "corpus", lines), method="fasttext", dim=48, workers=workers)
+    run(write_shards(tmp_path / "corpus", lines), method="fasttext", dim=48, workers=workers, epochs=3)
     assert group_purity(store, groups) > 0.9
 
 
@@ -56,6 +56,17 @@ def test_such_a_word_costs_real_text_nothing(shared, run, tmp_path):
         scores.append(spark_embed.quality(spark_embed.evaluate(vectors, shared / "eval/MEN-TR-3k.txt")))
     assert scores[0] > 0.3
     assert scores[1] == pytest.approx(scores[0], abs=0.02)
+
+
+def test_subword_cbow_answers_for_unknown_words_and_exports_them(run, store, topics, tmp_path):
+    fasttext = pytest.importorskip("fasttext")
+    run(topics, method="fasttext-cbow")
+    assert topic_purity(store) > 0.98
+    assert topic_purity(store, words=["ship99", "rock77"]) == 1
+    spark_embed.export_vectors(store, tmp_path / "model.bin", "fasttext")
+    official, words = fasttext.load_model(str(tmp_path / "model.bin")), ["cat3", "star12", "ship99", "rock77"]
+    ours = WordVectors.of(store).vectors_of(words)[0]
+    np.testing.assert_allclose([official[word] for word in words], ours, atol=1e-4)
 
 
 def cosines(first, second):

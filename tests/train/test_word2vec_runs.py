@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from spark_embed import WordVectors
+from spark_embed.kernels.random import draw_from_alias
 from spark_embed.train.word2vec import schedule, worker
 from tests.corpora import matrix, rows, topic_lines, topic_purity, write_shards
 
@@ -79,6 +80,19 @@ def test_the_rate_falls_once_and_shares_are_equal(run, tmp_path, monkeypatch):
         assert np.ptp(list(map(len, shares))) <= 1
         # The largest shard's 25 words have the lowest ids, and 71% of the tokens.
         assert [np.mean(share[share >= 0] < 25) for share in shares] == pytest.approx([0.71] * 4, abs=0.15)
+
+
+def test_the_noise_exponent_decides_how_often_rare_words_are_noise(run, tmp_path, monkeypatch):
+    corpus, rare, train = write_shards(tmp_path / "corpus", ["a a a a a a a a a b"] * 50), [], worker.train
+
+    def spy(model, tokens, objective, *rest):
+        rare.append(draw_from_alias(objective.noise, 20_000, 1).mean())
+        return train(model, tokens, objective, *rest)
+
+    monkeypatch.setattr(worker, "train", spy)
+    for exponent in (None, 0, 1):
+        run(corpus, tmp_path / str(exponent), noise_exponent=exponent)
+        assert rare[-1] == pytest.approx(1 / (1 + 9 ** (0.75 if exponent is None else exponent)), abs=0.01)
 
 
 def test_one_long_line_is_trained_to_its_end(run, store, tmp_path):

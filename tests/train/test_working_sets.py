@@ -41,17 +41,17 @@ def peaks(monkeypatch):
     return found
 
 
-@word2vec
+@pytest.mark.parametrize("method", ["sgns", "fasttext"])
 def test_a_model_larger_than_the_limit_trains_and_refreshes(run, store, baskets, monkeypatch, engine, method):
     corpus, groups = baskets
     engine.task_bytes = 0
     monkeypatch.setattr(layout, "WORDS_PER_RANGE", 1024)
-    run(corpus, method=method, dim=64, worker_memory=2 if method == "fasttext" else 1, max_ngram=4)
+    run(corpus, method=method, dim=64, worker_memory=3 if method == "fasttext" else 1, max_ngram=4)
     model, before = Store(store).vectors(method).training.matrix, WordVectors.of(store)
     assert 4 * model.rows * model.width > 1.9 * MEGABYTE
     assert group_purity(store, groups) > 0.9
 
-    run(write_shards(corpus, basket_lines(800, 400)[0], first=1), worker_memory=2)
+    run(write_shards(corpus, basket_lines(800, 400)[0], first=1), worker_memory=3)
     assert Store(store).vectors(method).training.warm
     after = WordVectors.of(store)
     moved = after.unit_rows(after.ids(before.words)) * before.unit_rows(np.arange(len(before)))
@@ -63,9 +63,9 @@ def test_a_worker_holds_no_more_than_the_limit(run, tmp_path, peaks, method):
     corpus = write_shards(tmp_path / "corpus", basket_lines(2000, 800)[0])
     run(corpus, tmp_path / "compiled", method=method, dim=1, min_count=1, epochs=1, workers=2)
     peaks.clear()
-    run(corpus, method=method, dim=512, min_count=1, epochs=1, worker_memory=16, merge="mean", max_ngram=4)
-    # The first share of a round also decomposes two matrices of 512 x 512.
-    assert 6 * MEGABYTE < np.median(peaks) < 1.1 * 16 * MEGABYTE
+    run(corpus, method=method, dim=384, min_count=1, epochs=1, worker_memory=16, merge="mean", max_ngram=4)
+    # The first share of a round also decomposes two matrices of 384 x 384.
+    assert 6 * MEGABYTE < np.median(peaks) < 16 * MEGABYTE
 
 
 def test_new_text_that_is_unlike_the_corpus_stays_within_the_limit(run, store, tmp_path, monkeypatch):
@@ -102,8 +102,8 @@ def test_the_cores_of_a_task_do_not_change_the_bits(run, baskets, tmp_path):
 
 
 def test_the_limit_is_what_the_machine_has(run, store, baskets, monkeypatch):
-    monkeypatch.setattr("spark_embed.engine.executors._memory", lambda: (280 * MEGABYTE, 0, 0))
-    run(baskets[0], dim=1024, epochs=1, merge="mean")
+    monkeypatch.setattr("spark_embed.engine.executors._memory", lambda: (272 * MEGABYTE, 0, 0))
+    run(baskets[0], dim=400, epochs=1, merge="mean")
     assert Store(store).vectors("sgns").training.rounds > 1
     with pytest.raises(SparkEmbedError, match="raise --worker-memory"):
         run(baskets[0], dim=2048, worker_memory=1)

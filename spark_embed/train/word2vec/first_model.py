@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from spark_embed.engine.operations import Block, Engine, Hop
+from spark_embed.engine.operations import Block, Emit, Engine, Hop
 from spark_embed.kernels.random import fill_uniform, stream
 from spark_embed.steps.word_join import NumbersByWord
 from spark_embed.store.arrays import read_part, write_parts
@@ -93,7 +93,7 @@ class CarriedModel(FirstModel):
     def _paces(self, counts: np.ndarray, new: np.ndarray) -> np.ndarray:
         return FOREIGN_PACE + (1 - FOREIGN_PACE) * new / counts
 
-    def _gathered(self, engine: Engine, writer: BlockWriter, items: list, emit: partial, *hops: Hop) -> Matrix:
+    def _gathered(self, engine: Engine, writer: BlockWriter, items: list, emit: Emit, *hops: Hop) -> Matrix:
         write = Hop(self.blocks, partial(self._write_block, writer))
         urls = engine.exchange(items, emit, *hops, write, size=8 * self.rows * self.dim)
         return Matrix(self.rows, self.dim, tuple(urls))
@@ -103,7 +103,11 @@ class CarriedModel(FirstModel):
 class RefreshedModel(CarriedModel):
     """The previous version's model, with its rows in their new places."""
 
+    earlier: NumbersByWord  # each word's id in the origin
     added: NumbersByWord
+
+    def earlier_ids(self, start: int, stop: int) -> np.ndarray:
+        return self.earlier.read(start, stop)
 
     def write(self, engine: Engine, writer: BlockWriter) -> Matrix:
         assert self.origin.model
@@ -156,7 +160,7 @@ class PretrainedModel(CarriedModel):
 
     def write(self, engine: Engine, writer: BlockWriter) -> Matrix:
         items = [*self.layout.ranges, *[None] * self._takes_ngrams]
-        return self._gathered(engine, writer, items, partial(self._send))
+        return self._gathered(engine, writer, items, self._send)
 
     @property
     def _takes_ngrams(self) -> bool:

@@ -63,7 +63,7 @@ def busy_workers(workers: int, lines: int) -> int:
     return workers
 
 
-def plan_rounds(size: int, epochs: int, workers: int, most: int, longest: float) -> list[Round]:
+def plan_rounds(size: int, epochs: int, workers: int, most: int, longest: float, is_young: bool = True) -> list[Round]:
     """A worker trains at most `most` tokens in a round, in shares of at most `longest`. An epoch has `size` tokens."""
     if workers == 1 and longest * FEWEST_ROUNDS >= size:  # nothing to merge: a round is only a checkpoint
         length = int(min(most, longest))
@@ -75,13 +75,14 @@ def plan_rounds(size: int, epochs: int, workers: int, most: int, longest: float)
 
     per_epoch = rounds_per_epoch(max(workers, math.ceil(size / FEWEST_ROUNDS / longest)))
     ends = _epochs_in_rounds(size, epochs, min(size, max(per_epoch, -(-size // (workers * most)))))
-    # A young model changes fastest, and by compounding, which a sum of deltas cannot do. So the first round is one
-    # share, and the rounds double from there.
-    usual, alone = ends[0], min(FIRST_ROUND_TOKENS, size / 8, most, longest)
-    doublings = max(0, math.ceil(math.log2(usual / alone)))
-    ends = sorted({usual >> times for times in range(1, doublings + 1)} - {0}) + ends
-    rounds = [Round(0, ends[0], 1)]
-    for start, stop in itertools.pairwise(ends):
+    usual, rounds = ends[0], []
+    if is_young:
+        # It changes fastest, and by compounding, which a sum of deltas cannot do. So the first round is one share,
+        # and the rounds double from there.
+        doublings = math.ceil(math.log2(usual / min(FIRST_ROUND_TOKENS, size / 8, most, longest)))
+        ends = sorted({usual >> times for times in range(1, doublings + 1)} - {0}) + ends
+        rounds.append(Round(0, ends[0], 1))
+    for start, stop in itertools.pairwise(ends if is_young else [0, *ends]):
         busy = min(workers, max(1, 2 * workers * (stop - start) // usual), stop - start)
         rounds.append(Round(start, stop, min(busy * max(1, math.ceil((stop - start) / longest / busy)), stop - start)))
     return rounds

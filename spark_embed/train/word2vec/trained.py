@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,18 +14,34 @@ from spark_embed.store.tables import write_part
 from spark_embed.store.vector_table import NGRAMS_PER_GROUP
 from spark_embed.train.word2vec.layout import Layout
 
+BLENDED_WORDS = 30_000
+
+
+class Blend(NamedTuple):
+    """A word's vector is its input + weight * (its output - mean)."""
+
+    weight: float = 1.0
+    mean: np.ndarray | float = 0.0
+
 
 @dataclass(frozen=True)
 class TrainedModel:
     matrix: Matrix
     layout: Layout
 
-    def vectors(self, adds_outputs: bool, ranges: Sequence[tuple[int, int]]) -> Iterator[np.ndarray]:
+    def vectors(self, blend: Blend | None, ranges: Sequence[tuple[int, int]]) -> Iterator[np.ndarray]:
         for start, stop in ranges:
             vectors = self.inputs(start, stop)
-            if adds_outputs:
-                vectors += self.matrix.read(start, stop)
+            if blend:
+                vectors += blend.weight * (self.matrix.read(start, stop) - blend.mean)
             yield vectors
+
+    def even_blend(self) -> Blend:
+        """Outputs count as much as inputs. They add nothing on average, since an unknown word has none."""
+        words = min(self.layout.words, BLENDED_WORDS)
+        inputs, outputs = self.inputs(0, words), self.matrix.read(0, words)
+        of_inputs, of_outputs = (np.median(np.linalg.norm(rows, axis=1)) for rows in (inputs, outputs))
+        return Blend(float(of_inputs / of_outputs) if of_outputs else 0.0, outputs.mean(axis=0))
 
     def inputs(self, start: int, stop: int) -> np.ndarray:
         """For each of these words, the mean of its rows."""

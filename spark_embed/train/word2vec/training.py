@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 import msgspec
 import numpy as np
+import pyarrow as pa
 
 from spark_embed.base import files
 from spark_embed.base.errors import SparkEmbedError
@@ -16,6 +17,7 @@ from spark_embed.base.settings import Settings, flag
 from spark_embed.engine.executors import IDLE_WORKER_BYTES, MEGABYTE
 from spark_embed.kernels.negative_sampling import LONGEST_LINE
 from spark_embed.steps.segment_words import counts_in_shards
+from spark_embed.steps.word_join import WordList, ids_in
 from spark_embed.store.artifacts import Ngrams, VectorsArtifact
 from spark_embed.store.matrix import Matrix
 from spark_embed.store.vector_table import PART_VALUES
@@ -33,14 +35,15 @@ from spark_embed.train.word2vec.schedule import (
     default_rate,
     plan_rounds,
 )
-from spark_embed.train.word2vec.trained import TrainedModel
+from spark_embed.train.word2vec.trained import Blend, TrainedModel
 from spark_embed.train.word2vec.worker import RoundWork, Trained
 from spark_embed.train.word2vec.working_set import WorkingSets, expected_bytes, route_of
 
 LARGEST_BLOCK, SMALLEST_PIECE = 256 * MEGABYTE, MEGABYTE  # a piece is what a share has of a block
+WORKING_FRACTION = 0.85  # of a worker's memory; the rest is for the text that it reads and the deltas that it writes
 USEFUL_SHARE = 1_000_000  # tokens per thread: training fewer takes no longer than a round's own costs
 # Without --epochs, a small corpus is read often enough to make this many tokens.
-SMALL_CORPUS_TOKENS, USUAL_EPOCHS, MOST_EPOCHS = 20_000_000, 5, 10
+SMALL_CORPUS_TOKENS, MOST_EPOCHS = 20_000_000, 10
 REFRESH_EPOCHS = 0.6  # of the usual number, unless more than that fraction of the text is new
 SMALLEST_REFRESH, FEWEST_REPLAYED = 0.01, 20_000  # of the corpus, and in tokens
 
@@ -78,6 +81,7 @@ class Word2Vec(Trainer[Schedule]):
     unit = "words"
     plan_type = Schedule
     is_pooled = False
+    usual_epochs = 5
     lowest_rate = 0.05  # for a long run: the default of the method's original program
 
     @staticmethod
@@ -87,19 +91,27 @@ class Word2Vec(Trainer[Schedule]):
     def useful_workers(self) -> int:
         return self.vocabulary.tokens // (FEWEST_ROUNDS * USEFUL_SHARE * self.engine.task_cores)
 
+    @property
+    def start(self) -> Origin | None:
+        """What --init-from names, also in a refresh."""
+        start = self.job.made.version.artifacts.get(self.job.step.needs[-1])
+        return Origin(self.job.root, start) if isinstance(start, VectorsArtifact) else None
+
     def ngrams(self, origin: Origin | None) -> Ngrams | None:
         return None
 
     def prepare(self, workers: int, origin: Origin | None) -> Checkpoint[Schedule]:
         settings, engine = self.settings, self.engine
         layout = Layout(self.vocabulary, self.ngrams(origin), self.job.scratch("data"))
-        start = self.job.made.version.artifacts.get(self.job.step.needs[-1])
-        inherits = isinstance(start, VectorsArtifact) and layout.ngrams and start.ngrams == layout.ngrams
-        census = layout.write_tables(engine, Origin(self.job.root, start) if inherits else None)  # type: ignore[arg-type]
-        limit = self.worker_bytes(workers)
+        start = self.start
+        inherits = start and layout.ngrams and start.artifact.ngrams == layout.ngrams
+        census = layout.write_tables(engine, start if inherits else None)
+        limit = int(WORKING_FRACTION * self.worker_bytes(workers))
         first = self._first_model(layout, census, workers, limit, origin)
 
-        epochs = settings.epochs or min(max(SMALL_CORPUS_TOKENS // self.vocabulary.tokens, USUAL_EPOCHS), MOST_EPOCHS)
+        epochs = settings.epochs or min(
+            max(SMALL_CORPUS_TOKENS // self.vocabulary.tokens, self.usual_epochs), MOST_EPOCHS
+        )
         passes, replay = self._refresh(first, epochs) if isinstance(first, RefreshedModel) else (epochs, None)
         packed = pack(self.job, layout.data, replay)
         if not packed.lines:
@@ -127,7 +139,9 @@ class Word2Vec(Trainer[Schedule]):
         blocks = min(rows, max(fewest, min(slots, pieces), 2))
         common = layout, rows, dim, blocks, self.settings.seed
         if origin and origin.model:
-            return RefreshedModel(*common, origin, counts_in_shards(self.job, origin.new_shards))
+            words = WordList(layout.words, self.vocabulary.words)
+            earlier = ids_in(self.job, words, WordList(origin.artifact.words, partial(_words_of, origin)))
+            return RefreshedModel(*common, origin, earlier, counts_in_shards(self.job, origin.new_shards))
         return PretrainedModel(*common, origin) if origin else FirstModel(*common)
 
     def _refresh(self, first: RefreshedModel, epochs: int) -> tuple[int, Replay]:
@@ -155,7 +169,7 @@ class Word2Vec(Trainer[Schedule]):
         if expected_bytes(census, math.inf, dim) > limit:
             longest = bisect.bisect(range(tokens), limit, key=lambda size: expected_bytes(census, size / tokens, dim))
         while longest >= LONGEST_LINE:
-            rounds = plan_rounds(packed.size, passes, workers, most, longest)
+            rounds = plan_rounds(packed.size, passes, workers, most, longest, not isinstance(first, RefreshedModel))
             shares = sorted({share for each in rounds for share in each.in_text(packed.size)})
             largest = max(self.engine.map_batches(lambda some: list(map(sets.write, some)), shares))
             if largest <= limit:
@@ -166,7 +180,7 @@ class Word2Vec(Trainer[Schedule]):
             # The text is not the one that the census counted, as in a refresh. Words grow as the root of tokens.
             longest = max(stop - start for start, stop in shares) * min(0.9, (limit / largest) ** 2)
         raise SparkEmbedError(
-            f"{limit / MEGABYTE:,.0f} MB do not hold {self.model}'s rows for {LONGEST_LINE:,} tokens of text; "
+            f"a worker's memory does not hold {self.model}'s rows for {LONGEST_LINE:,} tokens of text; "
             "raise --worker-memory, or lower --dim"
         )
 
@@ -215,7 +229,11 @@ class Word2Vec(Trainer[Schedule]):
         return TrainedModel(checkpoint.model, Layout(self.vocabulary, checkpoint.plan.ngrams, checkpoint.data))
 
     def vector_rows(self, checkpoint: Checkpoint[Schedule]) -> VectorRows:
-        return partial(self.trained(checkpoint).vectors, self.setting("output") == "w+c")
+        trained = self.trained(checkpoint)
+        return partial(trained.vectors, self.blend(trained) if self.setting("output") == "w+c" else None)
+
+    def blend(self, trained: TrainedModel) -> Blend:
+        return Blend()
 
     def write_other_tables(
         self, checkpoint: Checkpoint[Schedule], finish: Finish, artifact: VectorsArtifact
@@ -263,6 +281,28 @@ class FastText(Word2Vec):
                     f"{given.longest} characters; add {flag(name)} {value}, or --init-from none"
                 )
         return given
+
+
+class FastTextCbow(FastText):
+    when_unset = FastText.when_unset | {
+        "window": 10,
+        "negatives": 11,
+        "rate": 0.1,
+        "min_ngram": 4,
+        "max_ngram": 5,
+        "output": "w+c",
+    }
+    is_pooled = True
+    usual_epochs = 9
+    evening = 0.0
+
+    def blend(self, trained: TrainedModel) -> Blend:
+        # Under a start, outputs are still young: weighing them up would take words away from their given vectors.
+        return Blend() if self.start else self.engine.once(trained.even_blend)
+
+
+def _words_of(origin: Origin, start: int, stop: int) -> pa.Array:
+    return origin.vectors().take_words(np.arange(start, stop))
 
 
 def _take_turns(work: RoundWork, turns: list[tuple[int, int]]) -> list[list[Trained]]:
