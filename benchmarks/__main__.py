@@ -6,7 +6,22 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from benchmarks import corpora, counting, faults, kernel, queries, refresh, size, training, workers
+from benchmarks import (
+    corpora,
+    counting,
+    events,
+    factors,
+    faults,
+    kernel,
+    large_models,
+    queries,
+    refresh,
+    releases,
+    size,
+    training,
+    workers,
+    writers,
+)
 from benchmarks.measure import REPOSITORY, measure
 from benchmarks.page import write_page
 
@@ -24,10 +39,14 @@ SUITES = {
             queries.million_words,
         ),
         *(size.tenfold, size.counting_memory, size.shapes, size.two_workers, size.estimates, size.billion),
+        *(releases.earlier_release, workers.workers_time, large_models.large_vocabulary, large_models.bytes_moved),
+        *(factors.large_factors, events.event_speed, writers.one_writer),
         # These keep a Spark session in this process, so they come last.
         refresh.one_shard,
         *(workers.workers_skipgram, workers.workers_cbow, workers.workers_fasttext, workers.workers_glove),
         *(workers.workers_settings, workers.workers_baselines),
+        *(workers.workers_fasttext_cbow, workers.workers_memory, workers.workers_big),
+        *(events.event_quality, events.event_upkeep),
         *(refresh.growth, faults.faults),
     )
 }
@@ -52,16 +71,22 @@ def main():
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"default: all of {', '.join(SUITES)}")
     for name, default, summary in (
         ("--shared", REPOSITORY.parent / "shared", "folder with corpus/wiki and eval"),
-        ("--work", Path(tempfile.gettempdir()) / "spark-embed-benchmarks", "scratch folder, 40 GB for all suites"),
+        ("--work", Path(tempfile.gettempdir()) / "spark-embed-benchmarks", "scratch folder, 60 GB for all suites"),
         ("--glove", None, "folder of Stanford's built GloVe programs"),
         ("--nltk-data", Path.home() / "nltk_data", "NLTK's data, with Brown and Reuters unpacked"),
         ("--gcide", "/usr/share/dictd/gcide.dict.dz", "the dictionary of Debian's dict-gcide"),
+        ("--big", None, "folder of a corpus of some 90 million tokens, for workers_big"),
+        ("--earlier-release", None, "checkout of an earlier release, for earlier_release"),
         ("--small-disk", None, "an empty file system of some 50 MB, which `faults` fills"),
     ):
         parser.add_argument(name, type=lambda path: Path(path).resolve(), default=default, help=summary)
     parser.add_argument("--corpus", action="append", choices=corpora.REAL, help="renew only this corpus's rows")
     parser.add_argument("--seeds", type=int, default=1, help="runs behind each figure of the workers suites")
     parser.add_argument("--workers", type=int, action="append", choices=workers.COUNTS, help="renew only this column")
+    parser.add_argument("--method", action="append", help="measure only this method, in the suites that loop over them")
+    parser.add_argument("--words", type=int, action="append", help="size of a large vocabulary; a multiple of 800")
+    parser.add_argument("--worker-memory", type=int, default=2048, help="megabytes, for a large vocabulary")
+    parser.add_argument("--runs", type=int, default=3, help="runs behind each figure of earlier_release")
     bench = parser.parse_args(namespace=Bench())
     names = bench.suites or list(SUITES)
     if unknown := set(names) - {*SUITES, "page"}:

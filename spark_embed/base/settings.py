@@ -161,7 +161,7 @@ class RunOptions(msgspec.Struct, frozen=True, kw_only=True):
     """What holds for one run only. A store remembers the methods and tables that these add or drop."""
 
     method: Annotated[
-        Words, about("sgns, cbow, fasttext, glove, svd, or a model's name (default: the store's, or sgns)")
+        Words, about("sgns, cbow, fasttext, fasttext-cbow, glove, svd or a model (default: the store's, or sgns)")
     ] = ()
     name: Annotated[str | None, about("the model that --method and the training options of this command are for")] = (
         None
