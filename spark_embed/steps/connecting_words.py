@@ -16,7 +16,7 @@ from spark_embed.store.held import Corpus, HeldSegment
 
 LONGEST_USUAL_GAP = 1000  # tokens from one use of a common word to the next
 EVENNESS = 0.8  # how much of the text its uses must cover, if uses at random places cover 1
-BOUND = 0.5  # a word with this fraction of its uses beside one other word belongs to that word
+BOUND = 0.9  # a word with this fraction of its uses beside one other word belongs to that word
 
 
 def connecting_words(engine: Engine, corpus: Corpus, vocabulary: Vocabulary, maps: SegmentMaps) -> np.ndarray:
