@@ -135,8 +135,8 @@ class RefreshedModel(CarriedModel):
             for first, earlier_first in ((0, 0), (words, earlier_words)):
                 yield from to_blocks(earlier_first + earlier[kept], earlier_blocks, ids=first + span[0] + kept)
         else:
-            tables = self.layout.bucket_table(), read_part(f"{self.origin.folder}/buckets.arrow")
-            _, now, before = np.intersect1d(*(each["buckets"] for each in tables), True, return_indices=True)
+            used, known = self.layout.bucket_table(), read_part(f"{self.origin.folder}/buckets.arrow")
+            _, now, before = np.intersect1d(used["buckets"], known["buckets"], assume_unique=True, return_indices=True)
             yield from to_blocks(2 * earlier_words + before, earlier_blocks, ids=2 * words + now)
 
     def _hand_over(self, earlier: Matrix, number: int, asked: list[Block]) -> Iterator[tuple[int, Block]]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spark_embed.base.parallel import even_ranges, in_threads
+from spark_embed.base.parallel import even_ranges, in_threads, streamed
 from spark_embed.kernels.deltas import add_deltas, halved_rows, weigh_directions
 from spark_embed.store.arrays import Part, part_of_each, read_part, write_parts
 from spark_embed.store.matrix import Matrix, write_block
@@ -41,6 +41,7 @@ class BlockWriter:
     folder: str
     routes: Sequence[str]  # of the next round's shares
     paces: str | None  # a folder with a file per block
+    threads: int = 1
 
     def write(self, number: int, rows: np.ndarray) -> str:
         url = write_block(self.folder, number, rows)
@@ -52,7 +53,7 @@ class BlockWriter:
                 own_paces = np.empty(0, np.float32) if paces is None else paces[places]
                 return {"places": places, "halves": halved_rows(rows, places), "paces": own_paces}
 
-            write_parts(handout_of(url), map(part, part_of_each(self.routes, number)))
+            write_parts(handout_of(url), streamed(part, part_of_each(self.routes, number), self.threads))
         return url
 
 
@@ -64,13 +65,12 @@ class Merge:
     output_rows: int
     curvatures: str | None  # a file; None takes the plain mean
     writer: BlockWriter
-    threads: int
 
     def blocks(self, numbers: list[int]) -> list[str]:
         return [self.writer.write(number, self._merged(number)) for number in numbers]
 
     def _merged(self, number: int) -> np.ndarray:
-        size, width = len(self.model.ids_in(number)), self.model.width
+        size, width, threads = len(self.model.ids_in(number)), self.model.width, self.writer.threads
         sums, (slopes, shares) = np.zeros((size, width), np.float32), np.zeros((2, size), np.float32)
 
         # Threads divide the rows, not the shares, so that the sums do not depend on their number.
@@ -83,14 +83,14 @@ class Merge:
             sums[rows] = weighted(sums[rows], np.float32(DAMPING * self.rate) * slopes[rows], shares[rows], curvature)
 
         for part in part_of_each(self.deltas, number):
-            in_threads(partial(add, part), even_ranges(len(part["places"]), self.threads), self.threads)
+            in_threads(partial(add, part), even_ranges(len(part["places"]), threads), threads)
         if self.curvatures:
             common = np.flatnonzero(shares > 1)
             is_output = common * len(self.model.blocks) + number < self.output_rows
             for side, rows in enumerate((common[is_output], common[~is_output])):
                 directions, strengths = read_part(self.curvatures, side).values()
                 pieces = (rows[start : start + ROWS_AT_ONCE] for start in range(0, len(rows), ROWS_AT_ONCE))
-                in_threads(partial(weigh, Curvature(directions.reshape(width, width), strengths)), pieces, self.threads)
+                in_threads(partial(weigh, Curvature(directions.reshape(width, width), strengths)), pieces, threads)
         elif len(self.deltas) > 1:
             sums /= len(self.deltas)
         sums += self.model.block(number)

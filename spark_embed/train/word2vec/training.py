@@ -167,7 +167,9 @@ class Word2Vec(Trainer[Schedule]):
         )
         longest: float = math.inf
         if expected_bytes(census, math.inf, dim) > limit:
-            longest = bisect.bisect(range(tokens), limit, key=lambda size: expected_bytes(census, size / tokens, dim))
+            longest = bisect.bisect(
+                range(tokens), limit, key=lambda size: int(expected_bytes(census, size / tokens, dim))
+            )
         while longest >= LONGEST_LINE:
             rounds = plan_rounds(packed.size, passes, workers, most, longest, not isinstance(first, RefreshedModel))
             shares = sorted({share for each in rounds for share in each.in_text(packed.size)})
@@ -216,8 +218,9 @@ class Word2Vec(Trainer[Schedule]):
             rate=work.rate(0.5),
             output_rows=self.vocabulary.size,
             curvatures=results[0].curvatures if settings.merge == "curvature" else None,
-            writer=_writer(plan, checkpoint.data, checkpoint.rounds_done + 1, folder),
-            threads=engine.threads_per_worker(len(model.blocks)),
+            writer=_writer(
+                plan, checkpoint.data, checkpoint.rounds_done + 1, folder, engine.threads_per_worker(len(model.blocks))
+            ),
         )
         blocks = tuple(engine.map_batches(merge.blocks, range(len(model.blocks))))
         files.remove(work.folder)
@@ -309,6 +312,7 @@ def _take_turns(work: RoundWork, turns: list[tuple[int, int]]) -> list[list[Trai
     return [list(map(work.train_share, range(*turn))) for turn in turns]
 
 
-def _writer(plan: Schedule, data: str, next_round: int, folder: str) -> BlockWriter:
+def _writer(plan: Schedule, data: str, next_round: int, folder: str, threads: int = 1) -> BlockWriter:
     shares = plan.rounds[next_round].in_text(plan.packed.size) if next_round < len(plan.rounds) else []
-    return BlockWriter(folder, [route_of(data, share) for share in shares], f"{data}/paces" if plan.has_paces else None)
+    paces = f"{data}/paces" if plan.has_paces else None
+    return BlockWriter(folder, [route_of(data, share) for share in shares], paces, threads)
