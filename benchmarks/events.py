@@ -14,6 +14,7 @@ import spark_embed
 from benchmarks.measure import CORES, measure, ours, times
 from benchmarks.peers import session
 from spark_embed.engine.session import local_session
+from spark_embed.vectors.next_item import read_sequences, score_of
 
 RETAIL = {"item_column": "StockCode", "sequence_column": "InvoiceNo", "time_column": "InvoiceDate"}
 GENERATED = {"item_column": "item", "sequence_column": "session", "time_column": "time"}
@@ -72,6 +73,23 @@ def event_upkeep(bench, workers=32, appends=30, spark=None):
     for each in last_days:
         run(saved(bench, each, log[day == each]), bench.store, append=True, workers=1)
     yield {"Job": f"1 worker, {appends} daily appends", "Hit rate": hit_rate(bench.store, later)}
+
+
+def event_attributes(bench, spark=None):
+    """A tenth of the items are taken out of the log, and keep only their descriptions."""
+    spark, (log, later) = spark or local_session(), retail(bench)
+    items = saved(bench, "items", log[["StockCode", "Description"]].drop_duplicates())
+    removed = log.StockCode.drop_duplicates().sample(frac=0.1, random_state=0)
+    log = saved(bench, "log", log[~log.StockCode.isin(removed)])
+    spark_embed.run(log, bench.new_store(), attributes=items, spark=spark, quiet=True, **RETAIL)
+    store = spark_embed.Store(bench.store)
+    recommender = spark_embed.Recommender.of(store)
+    pairs = read_sequences(store, later).pairs(recommender.words, 10**9)
+    pairs = pairs[pairs[:, 1] < recommender.candidates]
+    is_removed = np.isin(pairs[:, 0], recommender.ids(removed))
+    for name, own in ("Removed", pairs[is_removed]), ("Trained", pairs[pairs[:, 0] < recommender.candidates]):
+        score = score_of(name, recommender.offers(np.unique(own[:, 0]), 10), own, recommender.candidates)
+        yield {"Items asked about": name, "Pairs": score.pairs, "Hit rate": score.hit_rate}
 
 
 def generated(bench, events, items=100_000):

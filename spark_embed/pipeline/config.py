@@ -75,6 +75,7 @@ def _located(config: str, found: Given) -> Given:
         "stop_words": [f"@{beside(word[1:])}" if word.startswith("@") else word for word in settings.stop_words],
         "terms": [f"@{beside(term[1:])}" if term.startswith("@") else term for term in settings.terms],
         "eval_files": list(map(beside, settings.eval_files)),
+        "attributes": table if (table := settings.attributes) in (None, "none") else beside(str(table)),
         "init_from": start if (start := settings.init_from) in (None, NO_START, IMPORTED) else beside(str(start)),
     }
     return found | {name: value for name, value in paths.items() if name in found}

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from spark_embed.base.settings import NO_START, Model, Settings
+from spark_embed.steps.attributes import attributes_step
 from spark_embed.steps.cooccurrence import CONTEXT_SETTINGS, cooccurrence_step
 from spark_embed.steps.corpus import SOURCES, TOKEN_SETTINGS
 from spark_embed.steps.imported import start_step
@@ -45,8 +46,10 @@ def _after_sequences(step: Step) -> Step:
 def _training_step(trainer: type[Trainer], model: str, settings: Settings, needs: list[str], is_anew: bool) -> Step:
     if not (settings.item_column and issubclass(trainer, Word2Vec)):
         return training_step(trainer, model, settings, needs, is_anew)
+    needs = [needs[0], *["attributes"] * bool(settings.attributes), *needs[1:]]
     step = training_step(for_events(trainer), model, settings, needs, is_anew)
-    return replace(step, when_unset={name: value for name, value in step.when_unset.items() if name not in CHOSEN})
+    when_unset = {name: value for name, value in step.when_unset.items() if name not in CHOSEN}
+    return replace(step, uses=(*step.uses, "attributes"), when_unset=when_unset)
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,8 @@ class Menu:
     def of(cls, settings: Settings, named: Mapping[str, Model], anew: Collection[str] = ()) -> "Menu":
         offered = {name: step(settings) for name, step in _COUNTS.items()}
         implied = {"phrases": phrases_step(settings), "sequences": sequences_step(settings)}
+        if settings.attributes:
+            implied["attributes"] = attributes_step(settings)
         if settings.item_column:
             offered = {name: _after_sequences(step) for name, step in offered.items()}
         for name, model in all_models(named).items():

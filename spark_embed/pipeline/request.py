@@ -10,6 +10,7 @@ import msgspec
 from spark_embed.base import files
 from spark_embed.base.errors import SparkEmbedError
 from spark_embed.base.settings import NO_START, Model, RunOptions, Settings, overridden
+from spark_embed.engine.dataframes import TABLE_PREFIX
 from spark_embed.pipeline.plan import Menu, all_models
 from spark_embed.steps.event_options import checked_for_events
 from spark_embed.steps.step import Step, values_of
@@ -71,6 +72,7 @@ def _settings(given: Mapping[str, Any], options: RunOptions, remembered: Setting
     settings = msgspec.structs.replace(
         settings,
         exclude=tuple(pattern for pattern in exclude if pattern not in options.include),
+        attributes=settings.attributes and _absolute_table(settings.attributes),
         eval_files=tuple(map(files.absolute, settings.eval_files)),
     )
     settings = checked_for_events(settings)
@@ -81,6 +83,12 @@ def _settings(given: Mapping[str, Any], options: RunOptions, remembered: Setting
     format_named(settings.input_format or "text")
     Tokenizer(settings).words("")
     return settings
+
+
+def _absolute_table(location: str) -> str:
+    if location.startswith(TABLE_PREFIX):
+        raise SparkEmbedError("--attributes takes files, not a table of Spark's catalog; give the table's folder")
+    return location if location == "none" else files.absolute(location)
 
 
 def _with_absolute_start(settings: Settings) -> Settings:

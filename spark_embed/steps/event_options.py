@@ -10,11 +10,12 @@ from spark_embed.text.events.event_values import check_time_format
 _NEEDS = (
     ("sequence_column", "item_column"),
     ("time_column", "item_column"),
+    ("attributes", "item_column"),
     ("time_format", "time_column"),
     ("session_gap", "time_column"),
     ("session_gap", "sequence_column"),
 )
-_REMOVABLE = ("time_format", "session_gap")
+_REMOVABLE = ("time_format", "session_gap", "attributes")
 
 
 def checked_for_events(settings: Settings) -> Settings:

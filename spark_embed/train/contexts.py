@@ -9,19 +9,21 @@ from functools import partial
 
 import numpy as np
 
+from spark_embed.base.arrow import index_in, take
 from spark_embed.base.parallel import even_ranges
 from spark_embed.base.settings import Settings
+from spark_embed.steps.attributes import Attributes
 from spark_embed.steps.step import Job, Step
 from spark_embed.steps.vocabulary import Vocabulary
-from spark_embed.store.arrays import read_part
 from spark_embed.store.artifacts import ContextsArtifact
 from spark_embed.store.context_table import write_context_part
 from spark_embed.store.matrix import Matrix
 from spark_embed.store.store import Snapshot
 from spark_embed.store.vector_table import PART_VALUES
-from spark_embed.text.subwords import ngram_buckets
 from spark_embed.train.glove import Glove
 from spark_embed.train.trainer import Trainer
+from spark_embed.train.word2vec.layout import Layout
+from spark_embed.train.word2vec.trained import TrainedModel
 from spark_embed.train.word2vec.training import Word2Vec
 from spark_embed.train.word2vec.working_set import keep_probabilities
 from spark_embed.vectors.word_vectors import WordVectors
@@ -40,6 +42,10 @@ def _make(sides: SidesOf, model: str, job: Job) -> ContextsArtifact:
     ranges = even_ranges(vectors.words, -(-2 * vectors.words * vectors.dim // PART_VALUES))
     job.engine.map(partial(_write_known, sides, job.made, model, job.folder), enumerate(ranges))
     ends = tuple(stop for _, stop in ranges)
+    if sides is _of_word2vec and Attributes.of(job.made):
+        ends += (
+            *job.engine.once(_write_new_items, job.made, model, job.folder, len(ends), PART_VALUES // vectors.dim),
+        )
     return ContextsArtifact(tables=(job.name,), dim=vectors.dim, ends=ends, candidates=vectors.words)
 
 
@@ -57,31 +63,43 @@ def _matrix(made: Snapshot, model: str) -> Matrix:
     return training.matrix.under(made.root)
 
 
+def _trained(made: Snapshot, model: str) -> TrainedModel:
+    folder, ngrams = made.folder(f"vectors/{model}"), made.vectors(model).ngrams
+    return TrainedModel(_matrix(made, model), Layout(Vocabulary.of(made), ngrams, folder, Attributes.of(made)))
+
+
 def _of_word2vec(made: Snapshot, model: str, start: int, stop: int) -> Sides:
-    artifact, matrix, vocabulary = made.vectors(model), _matrix(made, model), Vocabulary.of(made)
-    settings, counts = artifact.recipe.settings, vocabulary.counts()
-    inputs = matrix.read(artifact.words + start, artifact.words + stop)
-    if shape := artifact.ngrams:
-        starts, buckets = ngram_buckets(vocabulary.words(start, stop), shape.shortest, shape.longest, shape.buckets)
-        sums, sizes = _extra_sums(made, model, starts, buckets)
-        inputs = (inputs + sums) / (1 + sizes[:, None])
+    trained, settings, counts = _trained(made, model), made.vectors(model).recipe.settings, Vocabulary.of(made).counts()
     exponent = Word2Vec.when_unset["noise_exponent"] if settings.noise_exponent is None else settings.noise_exponent
     # A word that subsampling thins out follows more often than the model has seen.
     biases = exponent * np.log(counts) - np.log(keep_probabilities(counts, settings.sample, counts.sum()))
-    return inputs, matrix.read(start, stop), (biases - np.log(np.sum(counts**exponent, dtype=float)))[start:stop]
+    biases -= np.log(np.sum(counts**exponent, dtype=float))
+    return trained.inputs(start, stop), trained.matrix.read(start, stop), biases[start:stop]
 
 
-def _extra_sums(made: Snapshot, model: str, starts: np.ndarray, buckets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each list of buckets, the sum of the rows that the model has for them, and their number."""
+def _write_new_items(made: Snapshot, model: str, folder: str, first_number: int, size: int) -> list[int]:
+    """Items that have attributes but were not trained. Their query is the mean of the rows that they share with others.
+
+    Returns the id after each part's last.
+    """
     from scipy.sparse import csr_array
 
-    artifact, matrix = made.vectors(model), _matrix(made, model)
-    trained = read_part(f"{made.root}/{artifact.folder}/buckets.arrow")["buckets"]
-    used, columns = np.unique(buckets, return_inverse=True)
-    rows, is_trained = np.zeros((len(used), matrix.width), np.float32), np.isin(used, trained)
-    matrix.copy_rows(np.where(is_trained, 2 * artifact.words + np.searchsorted(trained, used), -1), rows)
-    lists = csr_array((is_trained[columns].astype(np.float32), columns, starts), (len(starts) - 1, len(used)))
-    return lists @ rows, lists.sum(axis=1)
+    trained = _trained(made, model)
+    layout, matrix, ends = trained.layout, trained.matrix, [trained.layout.words]
+    assert layout.attributes
+    items, known = layout.attributes.items(), layout.bucket_table()["buckets"]
+    items = take(items, np.flatnonzero(index_in(items, layout.vocabulary.words()) < 0))
+    for start in range(0, len(items), size):
+        starts, buckets = layout.buckets_of(some := items[start : start + size])
+        used, columns = np.unique(buckets, return_inverse=True)
+        rows, has_row = np.zeros((len(used), matrix.width), np.float32), np.isin(used, known)
+        matrix.copy_rows(np.where(has_row, 2 * layout.words + np.searchsorted(known, used), -1), rows)
+        lists = csr_array((has_row[columns].astype(np.float32), columns, starts), (len(some), len(used)))
+        if len(kept := np.flatnonzero(sizes := lists.sum(axis=1))):
+            queries = (lists @ rows)[kept] / sizes[kept, None]
+            write_context_part(folder, model, first_number + len(ends) - 1, ends[-1], take(some, kept), queries)
+            ends.append(ends[-1] + len(kept))
+    return ends[1:]
 
 
 def _of_glove(made: Snapshot, model: str, start: int, stop: int) -> Sides:

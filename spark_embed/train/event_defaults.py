@@ -4,6 +4,7 @@ from functools import cache
 from typing import Any
 
 from spark_embed.base.settings import Settings, overridden
+from spark_embed.steps.attributes import Attributes
 from spark_embed.steps.step import Job
 from spark_embed.store.artifacts import SequencesArtifact
 from spark_embed.train.trainer import Trainer
@@ -35,6 +36,8 @@ def for_events(trainer: type[Trainer]) -> type[Trainer]:
             super().__init__(job, model)
             log = job.made.version.artifacts["sequences"]
             assert isinstance(log, SequencesArtifact)
+            if attributes := Attributes.of(job.made):
+                job.stage.note(job.engine.once(attributes.coverage, self.vocabulary))
             chosen = event_defaults(log, job.settings)
             self.settings = overridden(job.settings, chosen)
             job.stage.note(", ".join(f"{name} {value}" for name, value in chosen.items()))

@@ -70,8 +70,8 @@ def test_the_score_is_the_log_of_a_chance(run, store, tmp_path, options):
 
 
 def test_a_session_is_continued_from_its_end(shop):
-    done = command("recommend", shop, "30", "sold-out", "10.0", "11", "-k", "6", "--json")
-    assert {row["recommended"] for row in json.loads(done.stdout)} >= {"12", "13", "14"}
+    done = command("recommend", shop, "30", "sold-out", "10.0", "11", "-k", "3", "--json")
+    assert {row["recommended"] for row in json.loads(done.stdout)} == {"12", "13", "14"}
     assert "passed over the unknown 'sold-out'" in done.stderr
     with pytest.raises(SparkEmbedError, match="'sold-out' is not among"):
         Recommender.of(shop).recommend("sold-out")

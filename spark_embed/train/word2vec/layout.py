@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from spark_embed.engine.operations import FAN_IN, Block, Engine, Hop
 from spark_embed.kernels.id_sets import IdSet, members, numbers_in
+from spark_embed.steps.attributes import Attributes
 from spark_embed.steps.vocabulary import Vocabulary
 from spark_embed.store.arrays import read_part, write_parts
 from spark_embed.store.artifacts import Ngrams
@@ -52,6 +53,7 @@ class Layout:
     vocabulary: Vocabulary
     ngrams: Ngrams | None
     data: str  # the folder of what is prepared for training
+    attributes: Attributes | None = None
 
     @property
     def words(self) -> int:
@@ -64,12 +66,14 @@ class Layout:
     @property
     def buckets(self) -> int:
         """How many there are, in use or not; 0 if no word has extra rows."""
-        return self.ngrams.buckets if self.ngrams else 0
+        return max((each.buckets for each in (self.ngrams, self.attributes) if each), default=0)
 
     def buckets_of(self, words: pa.Array) -> Extras:
-        assert self.ngrams
-        hashed = Extras(*ngram_buckets(words, self.ngrams.shortest, self.ngrams.longest, self.ngrams.buckets))
-        return hashed._replace(ids=np.sort(hashed.owners().astype(np.int64) << 32 | hashed.ids).astype(np.int32))
+        kinds = [Extras(*self.attributes.buckets_of(words))] if self.attributes else []
+        if shape := self.ngrams:
+            kinds.append(Extras(*ngram_buckets(words, shape.shortest, shape.longest, shape.buckets)))
+        cells = np.concatenate([each.owners().astype(np.int64) << 32 | each.ids for each in kinds])
+        return Extras(np.sum([each.starts for each in kinds], axis=0), np.sort(cells).astype(np.int32))
 
     def bucket_table(self) -> Block:
         """The `buckets` in use, in the order of their rows, and how many words are the `holders` of each."""

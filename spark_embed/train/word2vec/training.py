@@ -16,6 +16,7 @@ from spark_embed.base.parallel import even_ranges
 from spark_embed.base.settings import Settings, flag
 from spark_embed.engine.executors import IDLE_WORKER_BYTES, MEGABYTE
 from spark_embed.kernels.negative_sampling import LONGEST_LINE
+from spark_embed.steps.attributes import Attributes
 from spark_embed.steps.segment_words import counts_in_shards
 from spark_embed.steps.word_join import WordList, ids_in
 from spark_embed.store.artifacts import Ngrams, VectorsArtifact
@@ -102,7 +103,7 @@ class Word2Vec(Trainer[Schedule]):
 
     def prepare(self, workers: int, origin: Origin | None) -> Checkpoint[Schedule]:
         settings, engine = self.settings, self.engine
-        layout = Layout(self.vocabulary, self.ngrams(origin), self.job.scratch("data"))
+        layout = Layout(self.vocabulary, self.ngrams(origin), self.job.scratch("data"), Attributes.of(self.job.made))
         start = self.start
         inherits = start and layout.ngrams and start.artifact.ngrams == layout.ngrams
         census = layout.write_tables(engine, start if inherits else None)
@@ -229,7 +230,8 @@ class Word2Vec(Trainer[Schedule]):
         return checkpoint.after_round(Matrix(model.rows, model.width, blocks), current.stop / total, curve)
 
     def trained(self, checkpoint: Checkpoint[Schedule]) -> TrainedModel:
-        return TrainedModel(checkpoint.model, Layout(self.vocabulary, checkpoint.plan.ngrams, checkpoint.data))
+        layout = Layout(self.vocabulary, checkpoint.plan.ngrams, checkpoint.data, Attributes.of(self.job.made))
+        return TrainedModel(checkpoint.model, layout)
 
     def vector_rows(self, checkpoint: Checkpoint[Schedule]) -> VectorRows:
         trained = self.trained(checkpoint)
