@@ -169,7 +169,7 @@ def evaluate_command(args: Namespace) -> None:
         return
     sets = read_sets(args.files or store.settings.eval_files, args.rating_column or store.settings.rating_column)
     if not sets:
-        raise SparkEmbedError("name a word-pair file, an analogy file or a folder of them")
+        raise SparkEmbedError("name a word-pair file, an analogy file or a folder of them, or give --next EVENTS")
     spaces = {method: representation(store, method) for method in args.method or store.methods or [store.method()]}
     scores = dict(zip(spaces, compare_on(list(spaces.values()), sets, args.analogy_words), strict=True))
     if args.json:

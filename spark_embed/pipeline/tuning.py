@@ -40,7 +40,7 @@ LADDERS: dict[str, Sequence[Any]] = {
 TOKENS_PER_SECOND, FEWEST_TOKENS, MOST_TOKENS = 20_000, 200_000, 20_000_000
 SLOWEST_STEP = 2.0  # one step on a ladder makes a trial about this much slower, at most
 FIRST_LINE = "# Written by spark-embed tune"
-_NOT_FOR_TRIALS = {*TOKEN_SETTINGS, "phrases", "phrase_threshold", "session_gap", "init_from"}
+_NOT_FOR_TRIALS = {*TOKEN_SETTINGS, "phrases", "phrase_threshold", "phrase_style", "terms", "session_gap", "init_from"}
 
 
 def tune(
@@ -115,6 +115,8 @@ def _trials(snapshot: Snapshot, name: str, step: Step, eval_files: Locations, se
     while held and sum(each.tokens for each in segments) < size:
         segments.append(held.pop())
     options = values_of(step.settings, [each for each in step.uses if each not in _NOT_FOR_TRIALS])
+    if not settings.item_column and (options.get("context", "window") != "window" or "tfidf" in step.needs):
+        raise SparkEmbedError(f"tune keeps the text's lines, and {name} needs whole documents; choose another model")
     method = all_models(snapshot.version.models)[name].method
     return Trials(Snapshot(snapshot.root, snapshot.version), segments, size, method, options, sets)
 

@@ -46,6 +46,11 @@ def test_text_is_tuned_on_evaluation_files(engine, store, tmp_path):
     spark_embed.tune(
         store, tmp_path / "best.toml", spark=engine, eval_files=[saved(tmp_path / "pairs.tsv", "".join(pairs))]
     )
+    spark_embed.train_store(store, method="svd", svd_matrix="tfidf", spark=engine)
+    with pytest.raises(SparkEmbedError, match="needs whole documents"):
+        spark_embed.tune(
+            store, tmp_path / "other.toml", method="svd", spark=engine, eval_files=[tmp_path / "pairs.tsv"]
+        )
     assert tomllib.loads((tmp_path / "best.toml").read_text()) == {"models": {"sgns": {"method": "sgns", "rate": 0.05}}}
 
 
