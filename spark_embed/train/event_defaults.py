@@ -11,7 +11,7 @@ from spark_embed.train.trainer import Trainer
 
 CHOSEN = ("window", "direction", "epochs", "rate", "negatives")
 # A small log is read until it has given this many pairs of an event and a context.
-SMALL_LOG_PAIRS, FEWEST_EPOCHS, MOST_EPOCHS = 40_000_000, 3, 20
+SMALL_LOG_PAIRS, FEWEST_EPOCHS, MOST_EPOCHS = 100_000_000, 3, 20
 RATE_OF_ONE_CONTEXT = 0.06
 
 
@@ -24,7 +24,7 @@ def event_defaults(log: SequencesArtifact, settings: Settings) -> dict[str, Any]
         "window": window,
         "direction": direction,
         "epochs": settings.epochs or max(epochs, FEWEST_EPOCHS),
-        "rate": settings.rate or round(RATE_OF_ONE_CONTEXT / contexts**0.5, 3),
+        "rate": settings.rate or round(RATE_OF_ONE_CONTEXT / contexts ** (1 / 3), 3),
         "negatives": settings.negatives or (11 if epochs >= FEWEST_EPOCHS else 5),
     }
 
