@@ -29,12 +29,49 @@ def table_size(entries: int) -> int:
     return 2 * entries + 1
 
 
+@inlined
+def _hash_of(letters: np.ndarray, start: int, stop: int) -> np.uint64:
+    state = np.uint64(0xCBF29CE484222325)
+    for at in range(start, stop):
+        state = extended(state, letters[np.uint64(at)])
+    return state
+
+
 @kernel
 def hash_keys(letters: np.ndarray, offsets: np.ndarray, keys: int) -> np.ndarray:
     found = np.empty(len(offsets) - 1, np.int32)
     for word in range(len(found)):
-        state = np.uint64(0xCBF29CE484222325)
-        for at in range(offsets[word], offsets[word + 1]):
-            state = extended(state, letters[np.uint64(at)])
-        found[word] = first_slot(state, keys)
+        found[word] = first_slot(_hash_of(letters, offsets[word], offsets[word + 1]), keys)
+    return found
+
+
+@kernel
+def find_words(
+    letters: np.ndarray,
+    offsets: np.ndarray,
+    known: np.ndarray,
+    known_offsets: np.ndarray,
+    slots: np.ndarray,
+    adds: bool,
+) -> np.ndarray:
+    """Where each word first stands among the known, or -1. With `adds`, the words are the known, and fill `slots`.
+
+    Arrow would hash the known words anew for each look-up.
+    """
+    found = np.empty(len(offsets) - 1, np.int32)
+    for word in range(len(found)):
+        start, stop = offsets[word], offsets[word + 1]
+        # Hashed once more than for a key, since the words of one key must still spread over the table.
+        slot = first_slot(extended(_hash_of(letters, start, stop), 0), len(slots))
+        while slots[slot] >= 0:
+            other = known_offsets[np.uint64(slots[slot])]
+            differences = (known_offsets[np.uint64(slots[slot] + 1)] - other) ^ (stop - start)
+            for at in range(0 if differences else stop - start):
+                differences |= letters[np.uint64(start + at)] ^ known[np.uint64(other + at)]
+            if not differences:
+                break
+            slot = next_slot(slot, len(slots))
+        if adds and slots[slot] < 0:
+            slots[slot] = word
+        found[word] = slots[slot]
     return found

@@ -54,11 +54,18 @@ def summed(blocks: Sequence[Block]) -> Block:
     return {"words": coded.dictionary, **totals}
 
 
+def letters_of(words: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """Read-only wherever the words come from, so that a kernel is compiled once."""
+    letters, offsets = bytes_and_offsets(words.cast(pa.large_binary()))
+    letters.flags.writeable = offsets.flags.writeable = False
+    return letters, offsets
+
+
 def dealt_by_word(block: Block, keys: int) -> Iterator[tuple[int, Block]]:
     """A block for every key. A word always gets the same key, and rows keep their order."""
     if keys == 1:
         return iter([(0, block)])
-    found = hash_keys(*bytes_and_offsets(block["words"]), keys)
+    found = hash_keys(*letters_of(block["words"]), keys)
     order = np.argsort(found.astype(np.min_scalar_type(keys)), kind="stable")  # short numbers are sorted by radix
     return enumerate(cut_at(rows_at(block, order), np.cumsum(np.bincount(found, minlength=keys))))
 

@@ -10,11 +10,11 @@ import numpy as np
 import pyarrow as pa
 
 from spark_embed.base import files
-from spark_embed.base.arrow import index_in, to_numpy
 from spark_embed.base.parallel import even_ranges
 from spark_embed.engine.operations import Block, Hop
+from spark_embed.kernels.hashing import find_words
 from spark_embed.steps.step import Job
-from spark_embed.steps.word_blocks import cut_at, dealt_by_word, piece_bytes, pieces_of, rows_at, stacked
+from spark_embed.steps.word_blocks import cut_at, dealt_by_word, letters_of, piece_bytes, pieces_of, rows_at, stacked
 from spark_embed.store.arrays import read_part, write_parts
 from spark_embed.store.manifest import fingerprint
 
@@ -38,17 +38,16 @@ class WordTable:
 
 class _Index:
     def __init__(self, table: Block) -> None:
-        coded = table["words"].dictionary_encode()
-        codes = to_numpy(coded.indices)
-        self._words = coded.dictionary
+        self._words, self._slots = letters_of(table["words"]), np.full(4 * len(table["words"]) + 1, -1, np.int32)
+        codes = find_words(*self._words, *self._words, self._slots, True)
         self._columns = rows_at(
             {name: table[name] for name in table if name != "words"}, np.argsort(codes, kind="stable")
         )
-        self._sizes = np.bincount(codes, minlength=len(self._words))
+        self._sizes = np.bincount(codes)
         self._starts = np.cumsum(self._sizes) - self._sizes
 
     def matches(self, words: pa.Array) -> Block:
-        codes = index_in(words, self._words)
+        codes = find_words(*letters_of(words), *self._words, self._slots, False)
         places = np.flatnonzero(codes >= 0)
         rows = self._starts[codes[places]]
         if self._sizes.max(initial=0) > 1:
@@ -112,7 +111,7 @@ def _match(combine: Callable[[Sequence[Block]], Block], _: int, blocks: list[Blo
         _Index(combine([b for b in blocks if "list" not in b])),
     )
     asked = stacked(lists, ("words", "places"))
-    found = index.matches(asked["words"])  # all at once, since each look-up hashes the table
+    found = index.matches(asked["words"])
     stops = np.searchsorted(found["places"], np.cumsum([len(block["places"]) for block in lists]))
     found["places"] = asked["places"][found["places"]]
     return zip((block["list"][0] for block in lists), cut_at(found, stops), strict=True)
