@@ -11,7 +11,7 @@ from spark_embed.base.errors import DamageError
 from spark_embed.kernels.streams import renumber
 from spark_embed.steps.step import Job
 from spark_embed.steps.vocabulary import Vocabulary, tokenized_corpus
-from spark_embed.steps.word_join import NumbersByWord, WordList, ids_in
+from spark_embed.steps.word_join import NumbersByWord, WordSource, ids_in
 from spark_embed.store import schemas
 from spark_embed.store.artifacts import CONTEXT_SCORE, EVALUATION_SCORE, ChangesArtifact, Comparison
 from spark_embed.store.cleaning import no_changes
@@ -70,7 +70,7 @@ def _compare(
 def _new_and_dropped(job: Job) -> Iterator[WritePart]:
     old, new = Vocabulary.of(job.previous), Vocabulary.of(job.made)
     for change, own, other in (("new", new, old), ("dropped", old, new)):
-        ids = ids_in(job, WordList(own.size, own.words), WordList(other.size, other.words))
+        ids = ids_in(job, WordSource(own.size, own.words), WordSource(other.size, other.words))
         yield from (partial(_write_unmatched, change, own, ids, span) for span in ids.ranges)
 
 

@@ -13,7 +13,7 @@ from spark_embed.kernels.streams import renumber, tally
 from spark_embed.steps.step import Job
 from spark_embed.steps.vocabulary import Vocabulary, tokenized_corpus
 from spark_embed.steps.word_blocks import stacked, summed
-from spark_embed.steps.word_join import Join, NumbersByWord, WordList, WordTable, join, numbered_table
+from spark_embed.steps.word_join import Join, NumbersByWord, WordSource, WordTable, join, numbered_table
 from spark_embed.store.held import HeldSegment
 from spark_embed.store.manifest import fingerprint
 from spark_embed.store.segments import read_segment, read_word_counts, word_count_bytes
@@ -85,7 +85,7 @@ def counts_in_shards(job: Job, shards: frozenset[str]) -> NumbersByWord:
     segments = [held for held in tokenized_corpus(job.made).segments if not shards.isdisjoint(held.shards)]
     readers = [partial(_counts_of, held, shards.intersection(held.shards)) for held in segments]
     table = WordTable(readers or [_no_counts], sum(word_count_bytes([held.name for held in segments])), summed)
-    return NumbersByWord.of(job, WordList(vocabulary.size, vocabulary.words), table, "counts", 0)
+    return NumbersByWord.of(job, WordSource(vocabulary.size, vocabulary.words), table, "counts", 0)
 
 
 def _counts_of(held: HeldSegment, shards: frozenset[str]) -> Block:

@@ -22,7 +22,7 @@ WORD_BYTES = 48  # of a usual word with its numbers, for planning
 ReadWords = Callable[[int, int], pa.Array]  # from one id to another
 
 
-class WordList(NamedTuple):
+class WordSource(NamedTuple):
     size: int
     words: ReadWords
 
@@ -137,7 +137,7 @@ class NumbersByWord:
     absent: int
 
     @classmethod
-    def of(cls, job: Job, words: WordList, table: WordTable, column: str, absent: int) -> "NumbersByWord":
+    def of(cls, job: Job, words: WordSource, table: WordTable, column: str, absent: int) -> "NumbersByWord":
         """From each word's first row in the table."""
         ranges, folder = ranges_of(job, words.size), job.scratch(f"joined-{uuid.uuid4().hex[:12]}")
         lists = {str(start): partial(words.words, start, stop) for start, stop in ranges}
@@ -167,7 +167,7 @@ def numbered_table(job: Job, size: int, read: Callable[[int, int], Block]) -> Wo
     return WordTable([partial(numbered, *each) for each in ranges_of(job, size)], size * WORD_BYTES)
 
 
-def ids_in(job: Job, words: WordList, known: WordList) -> NumbersByWord:
+def ids_in(job: Job, words: WordSource, known: WordSource) -> NumbersByWord:
     """For each of `words`, the int32 id at which it first stands in `known`, or -1."""
     table = numbered_table(job, known.size, lambda start, stop: {"words": known.words(start, stop)})
     return NumbersByWord.of(job, words, table, "ids", -1)

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from spark_embed.base.parallel import even_ranges
-from spark_embed.steps.word_join import NumbersByWord, WordList, ids_in
+from spark_embed.steps.word_join import NumbersByWord, WordSource, ids_in
 from spark_embed.store.vector_table import PART_VALUES, write_vector_part
 from spark_embed.train.trainer import Origin, Trainer
 
@@ -26,8 +26,8 @@ def leaning_on(start: Origin, words: pa.Array, counts: np.ndarray, trained: np.n
 def carry_other_words(trainer: Trainer, start: Origin, first_part: int) -> int:
     """Appends the start's words that the corpus lacks to the table of vectors, with count 0. Returns their number."""
     job, vocabulary, size = trainer.job, trainer.vocabulary, start.artifact.words
-    pretrained = WordList(size, lambda *span: start.vectors().take_words(np.arange(*span)))
-    own_ids = ids_in(job, pretrained, WordList(vocabulary.size, vocabulary.words))
+    pretrained = WordSource(size, lambda *span: start.vectors().take_words(np.arange(*span)))
+    own_ids = ids_in(job, pretrained, WordSource(vocabulary.size, vocabulary.words))
     spans = even_ranges(size, math.ceil(size * start.artifact.dim / PART_VALUES))
     sizes = job.engine.map(lambda span: len(_lacking(own_ids, span)), spans)
     first_ids = np.cumsum([vocabulary.size, *sizes]).tolist()

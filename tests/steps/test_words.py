@@ -13,7 +13,7 @@ from spark_embed.steps.ranking import ranked
 from spark_embed.steps.segment_words import SegmentMaps, counts_in_shards
 from spark_embed.steps.vocabulary import Vocabulary, count_words, tokenized_corpus
 from spark_embed.steps.word_blocks import summed
-from spark_embed.steps.word_join import WordList, ids_in
+from spark_embed.steps.word_join import WordSource, ids_in
 from tests.corpora import write_shards
 from tests.steps.slow import slow_vocabulary, vocabulary, wide_lines
 
@@ -59,7 +59,7 @@ def test_segments_are_mapped_to_the_vocabulary(job):
 
 def test_one_list_is_found_in_another(job):
     asked, known = ([f"w{n}" for n in np.random.default_rng(seed).integers(4000, size=3000)] for seed in (0, 1))
-    ids = ids_in(job, *(WordList(3000, lambda a, b, words=words: strings(words[a:b])) for words in (asked, known)))
+    ids = ids_in(job, *(WordSource(3000, lambda a, b, words=words: strings(words[a:b])) for words in (asked, known)))
     first = {word: place for place, word in reversed(list(enumerate(known)))}
     assert ids.read().tolist() == [first.get(word, -1) for word in asked]
     assert ids.read(500, 2100).tolist() == ids.read()[500:2100].tolist()

@@ -18,7 +18,7 @@ from spark_embed.engine.executors import IDLE_WORKER_BYTES, MEGABYTE
 from spark_embed.kernels.negative_sampling import LONGEST_LINE
 from spark_embed.steps.attributes import Attributes
 from spark_embed.steps.segment_words import counts_in_shards
-from spark_embed.steps.word_join import WordList, ids_in
+from spark_embed.steps.word_join import WordSource, ids_in
 from spark_embed.store.artifacts import Ngrams, VectorsArtifact
 from spark_embed.store.matrix import Matrix
 from spark_embed.store.vector_table import PART_VALUES
@@ -140,8 +140,8 @@ class Word2Vec(Trainer[Schedule]):
         blocks = min(rows, max(fewest, min(slots, pieces), 2))
         common = layout, rows, dim, blocks, self.settings.seed
         if origin and origin.model:
-            words = WordList(layout.words, self.vocabulary.words)
-            earlier = ids_in(self.job, words, WordList(origin.artifact.words, partial(_words_of, origin)))
+            words = WordSource(layout.words, self.vocabulary.words)
+            earlier = ids_in(self.job, words, WordSource(origin.artifact.words, partial(_words_of, origin)))
             return RefreshedModel(*common, origin, earlier, counts_in_shards(self.job, origin.new_shards))
         return PretrainedModel(*common, origin) if origin else FirstModel(*common)
 
