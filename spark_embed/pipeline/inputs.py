@@ -113,6 +113,8 @@ def _table_files(
             raise SparkEmbedError(f"{table} cannot be appended; leave out --append, and only its new files are read")
         if table.kind == "delta" and table.is_name:
             table = replace(table, place=_delta_location(engine, table))
+        if files.is_s3(table.place):
+            engine.apply_storage_settings([table.place])
         for shard in list_table(table, settings, matched):
             if listed.setdefault(shard.url, shard).stamp != shard.stamp:
                 raise SparkEmbedError(_TWICE.format(table))
@@ -124,7 +126,7 @@ def _delta_location(engine: Engine, table: TableInput) -> str:
         if not engine.session.catalog.tableExists(table.place):  # which also shows that it is only a name
             raise LookupError("Spark's catalog has no such table")
         detail = engine.session.sql(f"DESCRIBE DETAIL {table.place}").first()
-    return detail.location
+    return files.absolute(detail.location)
 
 
 def _spoilers(

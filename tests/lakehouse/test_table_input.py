@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from datetime import UTC, datetime
 
 import pyarrow as pa
 import pytest
@@ -199,6 +200,19 @@ def test_a_filter_on_partitions_by_which_the_library_cannot_choose_files(where, 
     (lake := Delta(tmp_path / "lake", None)).append(pa.concat_tables([day(1), day(2)]))
     count(f"{lake.input} WHERE {where}")
     assert_holds(store, day(1).to_pylist())
+
+
+@pytest.mark.parametrize("partitions", [None, ["at"], ["on", "stars"]])
+def test_a_delta_filter_on_times_and_nulls(partitions, tmp_path, count, store):
+    times = [datetime(2026, 3, 1 + row % 3, 23, 30, tzinfo=UTC) for row in range(60)]
+    table = day(1).append_column("at", pa.array(times)).append_column("on", pa.array([each.date() for each in times]))
+    deltalake.write_deltalake(tmp_path / "lake", table, partition_by=partitions)
+    for where, is_wanted in [
+        ("\"at\" < '2026-03-02 00:00:00'", lambda row: row["at"].day == 1),
+        ("\"on\" >= '2026-03-02' AND stars NOT IN (1)", lambda row: row["on"].day > 1 and row["stars"] in (2, 3, 4)),
+    ]:
+        count(f"delta:{tmp_path}/lake WHERE {where}", force=True)
+        assert_holds(store, list(filter(is_wanted, table.to_pylist())))
 
 
 def test_a_delta_feature_that_we_do_not_know_is_refused(tmp_path, count):

@@ -1,6 +1,7 @@
 """A Delta table's data files. `deltalake` reads the log, but cannot read one file alone, so Arrow does."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -71,8 +72,13 @@ def _actions(table: DeltaTable, root: str, where: str | None, by_partition: bool
             actions = actions.filter(_matches(database, pa.Table.from_struct_array(actions["partition"]), where))
     if by_partition or not where:
         return actions.to_pylist()
-    by_path = {_decoded(_address(root, each["path"])): each for each in actions.to_pylist()}
-    return [by_path[_decoded(url)] for url in table.file_uris(file_pruning_predicate=where)]
+    by_path = defaultdict(list)
+    for each in actions.to_pylist():
+        by_path[_decoded(_address(root, each["path"]))].append(each)
+    chosen = set(map(_decoded, table.file_uris(file_pruning_predicate=where)))
+    if unknown := chosen - by_path.keys():
+        raise ValueError(f"{min(unknown)} is not in the log")
+    return [each for path in chosen for each in by_path[path]]
 
 
 def _database() -> duckdb.DuckDBPyConnection:
