@@ -127,5 +127,7 @@ def bytes_moved(bench):
         with mock.patch.object(RoundWork, "train_share", watched), contextlib.suppress(_Measured):
             options = OPTIONS | {"workers": 32, "worker_memory": bench.worker_memory, "quiet": True}
             spark_embed.run(planted(bench, words), bench.new_store(), spark=InProcessEngine(CORES), **options)
+        if row.get("Words", 0) < words:
+            raise RuntimeError(f"the text of {words:,} words is too short for 32 workers")
         yield dict(row)
         bench.new_store()
