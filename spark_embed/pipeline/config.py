@@ -22,7 +22,7 @@ def with_config(given: Mapping[str, Any]) -> Given:
     options = _sorted_out({name: value for name, value in given.items() if name != "config"})
     found = _read(files.absolute(given["config"])) if given.get("config") else {"models": {}}
     models = found["models"] | {name: found["models"].get(name, {}) | own for name, own in options["models"].items()}
-    return found | options | {"models": models}
+    return found | options | {"models": models, "names_methods": bool(options.get("method"))}
 
 
 def _sorted_out(given: Given) -> Given:

@@ -69,6 +69,8 @@ def compare_input(
         and not any(is_excluded(_address(shard), [pattern]) for shard in diff.held.shards)
     ]
     spoilers, unchanged = _spoilers(diff, previous, damage, settings, options), set()
+    latest = {shard.location: shard for shard in sorted(diff.held.shards, key=lambda shard: not shard.is_archived)}
+    given = set(listed)
     for shard in diff.held.shards:
         if settings.exclude and is_excluded(_address(shard), settings.exclude):
             continue
@@ -79,7 +81,7 @@ def compare_input(
         if append and not is_named and (spoiler or options.from_scratch) and (found := _file_of(shard)):
             listed[found.url], is_named = found, True
         now = listed.get(shard.location)
-        if shard.is_archived or not is_named:
+        if not is_named or (shard.is_archived and (not now or latest[shard.location] is not shard)):
             if append and spoiler:
                 raise SparkEmbedError(
                     spoiler.format(f"{shard.url} to be read again, and it is gone") + ", or --exclude it"
@@ -91,6 +93,11 @@ def compare_input(
             diff.kept.add(shard.url)
             unchanged.add(shard.location)
         elif append and not _is_same_edition(shard, now):
+            if now and now.url not in given and options.rewritten == "keep":
+                raise SparkEmbedError(
+                    f"{now.url} was edited after it was appended; use --rewritten replace to take only the new text, "
+                    "or name the file as an input to keep both"
+                )
             if not spoiler:
                 diff.overwritten.add(shard.url)
             elif options.rewritten != "replace":
@@ -100,7 +107,8 @@ def compare_input(
     diff.to_read = [shard for url, shard in sorted(listed.items()) if url not in unchanged]
     if not (diff.to_read or diff.frames or diff.kept):
         raise SparkEmbedError("the corpus is empty: there is no shard to read; check the input and --exclude")
-    diff.vanished = _vanished(diff, paths)
+    diff.folders = tuple(f"{files.absolute(path)}/" for path in paths)
+    diff.vanished = _vanished(diff)
     return diff
 
 
@@ -149,23 +157,18 @@ def _spoilers(
     return spoilers | {url: lost for held in diff.held.segments if held.name in broken for url in held.shards}
 
 
-def _vanished(diff: InputDiff, paths: Sequence[str]) -> set[str]:
+def _vanished(diff: InputDiff) -> set[str]:
     """A folder that was written again looks just like an inbox that was emptied, and so does the last DataFrame."""
-    beside, below = (
-        {posixpath.dirname(shard.url) for shard in diff.to_read},
-        tuple(f"{files.absolute(path)}/" for path in paths),
-    )
-    names_in, has_frame = (
-        cache(lambda folder: set(files.names(folder))),
-        any(name.startswith(FRAME_PREFIX) for name in diff.frames),
-    )
+    beside = {posixpath.dirname(shard.url) for shard in diff.to_read}
+    names_in = cache(lambda folder: set(files.names(folder)))
+    has_frame = any(name.startswith(FRAME_PREFIX) for name in diff.frames)
 
     def is_gone(shard: HeldShard) -> bool:
         if shard.is_partition:
             return has_frame and shard.location.startswith(FRAME_PREFIX)
         folder, name = posixpath.split(shard.location)
         is_listable = not folder.startswith(("http://", "https://"))
-        return (folder in beside or shard.location.startswith(below)) and is_listable and name not in names_in(folder)
+        return (folder in beside or diff.covers(shard)) and is_listable and name not in names_in(folder)
 
     return {
         shard.url

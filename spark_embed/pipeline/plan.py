@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 from spark_embed.base.settings import NO_START, Model, Settings
 from spark_embed.steps.attributes import attributes_step
 from spark_embed.steps.cooccurrence import CONTEXT_SETTINGS, cooccurrence_step
-from spark_embed.steps.corpus import SOURCES, TOKEN_SETTINGS
+from spark_embed.steps.corpus import TOKEN_SETTINGS
 from spark_embed.steps.imported import start_step
 from spark_embed.steps.neighbours import neighbours_step
 from spark_embed.steps.phrases import phrases_step
 from spark_embed.steps.ppmi import ppmi_step
 from spark_embed.steps.recommendations import recommendations_step
 from spark_embed.steps.sequences import sequences_step
-from spark_embed.steps.step import Step
+from spark_embed.steps.step import SOURCES, Step
 from spark_embed.steps.tfidf import documents_step, tfidf_step
 from spark_embed.steps.vocabulary import vocabulary_step
 from spark_embed.train.contexts import contexts_step

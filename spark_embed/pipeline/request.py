@@ -53,8 +53,8 @@ class Request:
             if f"vectors/{name}" in wanted and f"vectors/{name}" not in previous.version.wanted:
                 has_dim = "dim" in given or "dim" in model.own
                 settings, named = _starting_at_import(name, model, has_dim, settings, named, previous, dropped)
-        # --from-scratch applies to the models that --method names, or else to all.
-        anew = (options.method or all_models(named)) if options.from_scratch else ()
+        # --from-scratch applies to all models unless the command itself names some, since it is what erases text.
+        anew = (options.method if given.get("names_methods") else all_models(named)) if options.from_scratch else ()
         version = Version(settings=settings, models=named, wanted=wanted, artifacts=_carried_over(previous, dropped))
         # `recommend` and the gate read them.
         contexts = [name.replace("vectors/", "contexts/") for name in wanted if settings.item_column]

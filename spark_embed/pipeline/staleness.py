@@ -24,7 +24,8 @@ def is_fresh(published: Artifact, step: Step, recipe: Recipe) -> bool:
 def is_finished(unpublished: Artifact, step: Step, recipe: Recipe) -> bool:
     """Whether an earlier run has done this step's work, without publishing it."""
     is_cold = isinstance(unpublished, VectorsArtifact) and unpublished.training and not unpublished.training.warm
-    return step.fits(unpublished.recipe, recipe.inputs) and bool(is_cold or not step.is_anew)
+    is_start = "init_from" in step.uses and not step.needs
+    return step.fits(unpublished.recipe, recipe.inputs) and bool(is_cold or is_start or not step.is_anew)
 
 
 def forecast(steps: Mapping[str, Step], previous: Snapshot) -> dict[str, str]:

@@ -6,7 +6,7 @@ from typing import Any
 from spark_embed.base.errors import SparkEmbedError
 from spark_embed.base.progress import Reporter
 from spark_embed.base.settings import overridden
-from spark_embed.store import cleaning
+from spark_embed.store import cleaning, inventory
 from spark_embed.store.store import Store, load_version
 from spark_embed.store.writer import Writer
 
@@ -22,7 +22,9 @@ def rollback(store: str | os.PathLike[str], version: int | None = None, spark: A
             version = current.previous or max(earlier, default=None)
         if version is None:
             raise SparkEmbedError(f"{root} keeps no version before {manifest.current}; `spark-embed info` lists them")
-        load_version(root, manifest, version)
+        for name, artifact in load_version(root, manifest, version).artifacts.items():
+            if not inventory.is_whole(root, artifact):
+                raise SparkEmbedError(f"files of {name} in version {version} are damaged; choose another --version")
         writer.make_current(version, rolled_back=version != manifest.versions[-1].number, unpublished={})
         if writer.current.settings.catalog or manifest.in_metastore:
             from spark_embed.engine.spark import engine_for

@@ -131,7 +131,7 @@ def _thinning(vectors: StoredVectors) -> Callable[[np.ndarray], np.ndarray]:
         return (part.head()["counts"] for part in vectors.table.parts())
 
     def thinned(counts: np.ndarray) -> np.ndarray:
-        return np.minimum(1, np.sqrt(THINNED_FROM * tokens / counts))
+        return np.minimum(1, np.sqrt(THINNED_FROM * tokens / np.maximum(counts, 1)))  # a pretrained word has 0
 
     tokens = sum(counts.sum() for counts in all_counts())
     mean = sum(thinned(counts) @ counts for counts in all_counts()) / tokens

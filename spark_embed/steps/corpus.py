@@ -12,7 +12,6 @@ from spark_embed.base import files
 from spark_embed.base.errors import SparkEmbedError
 from spark_embed.base.settings import Settings
 from spark_embed.steps.overlap import repeated_tokens
-from spark_embed.steps.step import SOURCES as SOURCES
 from spark_embed.steps.step import Job, Step, values_of
 from spark_embed.steps.tokenizing import Tokenizing, check_skipped, tokenize_files, tokenize_frame, without_other_shards
 from spark_embed.store import schemas
@@ -47,7 +46,11 @@ class InputDiff:
     unlisted: set[str] = field(default_factory=set)  # they are kept, though the input does not name them
     overwritten: set[str] = field(default_factory=set)  # their file or table is read again
     vanished: set[str] = field(default_factory=set)  # they are unlisted, and gone from a folder that has new files
+    folders: tuple[str, ...] = ()  # the input's paths, each with a closing slash
     idle_patterns: list[str] = field(default_factory=list)  # new ones of --exclude that leave nothing out
+
+    def covers(self, shard: HeldShard) -> bool:
+        return shard.is_partition or shard.location.startswith(self.folders)
 
     def changed_shards(self) -> dict[str, list[str]]:
         held, reading = {shard.location for shard in self.held.shards}, {shard.url for shard in self.to_read}
@@ -75,6 +78,7 @@ def make_corpus(job: Job, diff: InputDiff) -> CorpusArtifact:
     fresh, kept = _read(job, diff)
     replaced, archived = _settle(job, diff, fresh, kept) if diff.is_append else (set(), set())
     kept = (kept | archived) - replaced
+    fresh = _without_copies(job, diff, fresh) if diff.is_append else fresh
     if (
         earlier
         and not fresh.shards
@@ -101,10 +105,11 @@ def make_corpus(job: Job, diff: InputDiff) -> CorpusArtifact:
         write_part(f"{job.folder}/skipped", 0, schemas.SKIPPED, *(zip(*skipped, strict=True) if skipped else [[]] * 3))
     before = [shard for shard in diff.held.shards if shard.url not in replaced]
     counts_compare = values_of(job.previous.settings, TOKEN_SETTINGS) == values_of(settings, TOKEN_SETTINGS)
-    digests = sorted(shard.digest for shard in corpus.shards if shard.tokens)
+    is_same = counts_compare and _digests(corpus) == _digests(diff.held)
+    identity = fingerprint([values_of(settings, TOKEN_SETTINGS), _digests(corpus)])
     return CorpusArtifact(
         tables=("skipped",) * settings.skip_bad_records,
-        identity=fingerprint([values_of(settings, TOKEN_SETTINGS), digests]),
+        identity=earlier.identity if earlier and is_same else identity,  # which outlasts a new setting in a release
         sources=fingerprint([values_of(settings, CORPUS_SETTINGS), corpus.shards]),
         shards=len(corpus.shards),
         documents=corpus.documents,
@@ -116,11 +121,16 @@ def make_corpus(job: Job, diff: InputDiff) -> CorpusArtifact:
     )
 
 
+def _digests(corpus: Corpus) -> list[int]:
+    return sorted(shard.digest for shard in corpus.shards if shard.tokens)
+
+
 def _read(job: Job, diff: InputDiff) -> tuple[Corpus, set[str]]:
     """The new shards, and the names of those that stay for certain."""
     held, kept = diff.held.shards, set(diff.kept)
     # If both texts may stay, the new one needs a name of its own.
     in_doubt = {shard.location for shard in held if shard.url in diff.overwritten and job.options.rewritten == "keep"}
+    in_doubt |= {shard.source for shard in held if shard.is_archived and shard.url in kept}
     names = {location: f"{location}~{job.writer.run}" for location in in_doubt}
     work = Tokenizing.of(job)
     parts = [tokenize_files(job.engine, work, diff.to_read, names)]
@@ -161,10 +171,19 @@ def _settle(job: Job, diff: InputDiff, fresh: Corpus, kept: set[str]) -> tuple[s
     replaced = {shard.url for shard, found in zip(shards, repeated, strict=True) if found == shard.tokens}
     others = in_doubt - replaced
     rest = [(shard, found) for shard, found in zip(shards, repeated, strict=True) if shard.url in others]
-    if choice == "replace":
-        return replaced | in_doubt, set()
+    if choice == "replace":  # a file that has merely expired beside the input is not meant
+        meant = {
+            shard.url
+            for shard, found in rest
+            if shard.url in overwritten or diff.covers(shard) or found > CHANCE_OVERLAP * shard.tokens
+        }
+        return replaced | meant, others - meant
     tokens, found = sum(shard.tokens for shard, _ in rest), sum(found for _, found in rest)
-    if not choice and (overwritten - replaced or found > CHANCE_OVERLAP * tokens):
+    is_doubtful = bool(overwritten - replaced) or found > CHANCE_OVERLAP * tokens
+    if rest and not (choice or is_doubtful):  # a job that generates ids gives other ones when it is retried
+        found = sum(repeated_tokens(job, sorted(others), diff.held.segments, fresh.segments, by_ids=False))
+        is_doubtful = found > (1 - CHANCE_OVERLAP) * tokens
+    if is_doubtful and not choice:
         example = max(rest, key=lambda each: (each[0].url in overwritten, each[1]))[0]
         fate = "now holds other text" if example.url in overwritten else "is gone"
         raise SparkEmbedError(
@@ -172,6 +191,22 @@ def _settle(job: Job, diff: InputDiff, fresh: Corpus, kept: set[str]) -> tuple[s
             "--rewritten keep if the input is further text, or --rewritten replace if it takes their place"
         )
     return replaced, others
+
+
+def _without_copies(job: Job, diff: InputDiff, fresh: Corpus) -> Corpus:
+    """A copy beside its original is held as an empty shard, so that it is not read again."""
+    digests, staying = set(_digests(fresh)), diff.kept - diff.unlisted
+    originals = [shard for shard in diff.held.shards if shard.url in staying and shard.digest in digests]
+    if not originals:
+        return fresh
+    repeated = repeated_tokens(job, [shard.url for shard in originals], diff.held.segments, fresh.segments)
+    copied = {shard.digest for shard, found in zip(originals, repeated, strict=True) if found == shard.tokens}
+    others = frozenset(shard.url for shard in fresh.shards if shard.digest not in copied)
+    shards = (
+        shard if shard.url in others else msgspec.structs.replace(shard, tokens=0, documents=0)
+        for shard in fresh.shards
+    )
+    return Corpus(tuple(shards), tuple(without_other_shards(job, fresh.segments, others)))
 
 
 def _with_sizes(root: str, segments: Sequence[HeldSegment]) -> tuple[HeldSegment, ...]:

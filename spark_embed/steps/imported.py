@@ -35,6 +35,8 @@ def _make_start(preferred: tuple[str, ...], job: Job) -> VectorsArtifact:
     if source == IMPORTED:
         start = job.previous.models.get(IMPORTED)
     elif files.exists(f"{source}/{files.STORE_MARKER}"):
+        if source == job.root and job.step.is_anew:  # erased text would live on in them
+            raise SparkEmbedError("--from-scratch cannot begin at the store's own vectors; add --init-from none")
         store = Store(source)
         start = copy_artifact(job, store, store.vectors(next(filter(store.models.__contains__, preferred), None)))
     else:

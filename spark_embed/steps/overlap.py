@@ -19,9 +19,9 @@ _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 def repeated_tokens(
-    job: Job, shards: Sequence[str], held: Sequence[HeldSegment], new: Sequence[HeldSegment]
+    job: Job, shards: Sequence[str], held: Sequence[HeldSegment], new: Sequence[HeldSegment], by_ids: bool = True
 ) -> list[int]:
-    """For each of `shards`, the tokens on its lines that `new` has too, under the same record ids.
+    """For each of `shards`, the tokens on its lines that `new` has too, under the same record ids if `by_ids`.
 
     One new line stands for one old line only.
     """
@@ -35,12 +35,14 @@ def repeated_tokens(
     size = BYTES_PER_TOKEN * sum(each.tokens for each, _ in items)
     keys = 1 + 4 * size // job.engine.task_bytes
     found = job.engine.exchange(
-        items, partial(_lines, job.root, keys), Hop(keys, partial(_matched, len(shards))), size=size
+        items, partial(_lines, job.root, keys, by_ids), Hop(keys, partial(_matched, len(shards))), size=size
     )
     return np.sum(found, axis=0).tolist()
 
 
-def _lines(root: str, keys: int, item: tuple[HeldSegment, Mapping[str, int]]) -> Iterator[tuple[int, Block]]:
+def _lines(
+    root: str, keys: int, by_ids: bool, item: tuple[HeldSegment, Mapping[str, int]]
+) -> Iterator[tuple[int, Block]]:
     segment = read_segment(f"{root}/{item[0].name}")
     ids, ends = segment.ids, np.flatnonzero(segment.ids < 0)
     sizes = np.diff(ends, prepend=-1)
@@ -49,7 +51,9 @@ def _lines(root: str, keys: int, item: tuple[HeldSegment, Mapping[str, int]]) ->
     terms += (np.arange(len(ids)) - np.repeat(starts, sizes)).view(np.uint64) * _MIXER  # so that order matters
     terms = (terms ^ terms >> np.uint64(29)) * _MIXER
     documents = np.searchsorted(np.cumsum(document_sizes(ids)), starts, "right")
-    hashes = np.add.reduceat(terms ^ terms >> np.uint64(32), starts) + _hashes(segment.doc_names)[documents]
+    hashes = np.add.reduceat(terms ^ terms >> np.uint64(32), starts)
+    if by_ids:
+        hashes += _hashes(segment.doc_names)[documents]
     if len(segment.line_times):
         hashes += segment.line_times.view(np.uint64) * _MIXER
     owners = np.array([item[1].get(url, _OTHER) for url in segment.shards.to_pylist()], np.int32)[segment.doc_shards][

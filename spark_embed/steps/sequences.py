@@ -12,9 +12,8 @@ from spark_embed.base.arrow import strings
 from spark_embed.base.errors import SparkEmbedError
 from spark_embed.base.settings import Settings
 from spark_embed.engine.operations import Block, Engine, Hop
-from spark_embed.steps.corpus import SOURCES
 from spark_embed.steps.event_window import SAMPLED_EVENTS, choose_window
-from spark_embed.steps.step import Job, Step
+from spark_embed.steps.step import SOURCES, Job, Step
 from spark_embed.store.artifacts import SequencesArtifact
 from spark_embed.store.held import Corpus, HeldSegment, load_corpus, save_corpus
 from spark_embed.store.manifest import fingerprint

@@ -95,6 +95,52 @@ def test_a_file_under_another_name_counts_once(append, store, tmp_path, put):
     assert lines_in(store) == 40
 
 
+def test_a_copy_beside_its_original_counts_once(append, store, tmp_path):
+    append(folder := write_shards(tmp_path / "in", MONDAY))
+    append(write_shards(folder, MONDAY, TUESDAY, first=1))
+    assert append(folder).outcome == "unchanged"
+    assert lines_in(store) == len(rows(store, "documents", "doc_id")) == 90
+
+
+def test_a_name_that_comes_back_to_an_inbox_is_compared_with_its_earlier_text(append, store, tmp_path):
+    append(inbox := write_shards(tmp_path / "inbox", MONDAY[:30]))
+    append(rewrite(inbox, TUESDAY, first=1))
+    append(rewrite(inbox, MONDAY, first=0))
+    assert lines_in(store) == 90
+    with pytest.raises(SparkEmbedError, match=UNDECIDED):
+        append(rewrite(inbox, topic_lines(5, 3, ["wed"]), first=1))
+    append(inbox, rewritten="keep")
+    assert lines_in(store) == 95
+
+
+def test_replacing_a_file_spares_the_days_that_expired_beside_it(append, store, tmp_path):
+    append(folder := write_shards(tmp_path / "in", MONDAY, TUESDAY))
+    append(rewrite(folder, TUESDAY[:45], first=1) / "part-01.txt", rewritten="replace")
+    assert lines_in(store) == 85
+
+
+def test_a_retry_with_new_ids_asks(append, tmp_path):
+    def written(attempt):
+        records = (json.dumps({"id": f"{attempt}-{number}", "text": line}) for number, line in enumerate(MONDAY))
+        (folder / f"{attempt}.jsonl").write_text("\n".join(records))
+        return folder
+
+    (folder := tmp_path / "in").mkdir()
+    append(written(1))
+    (folder / "1.jsonl").unlink()
+    with pytest.raises(SparkEmbedError, match=UNDECIDED):
+        append(written(2))
+
+
+def test_an_edit_to_erase_text_is_not_kept_beside_that_text(append, store, tmp_path):
+    append(folder := write_shards(tmp_path / "in", ["call alice", *MONDAY]))
+    write_shards(folder, MONDAY)
+    with pytest.raises(SparkEmbedError, match="was edited after"):
+        append(later := write_shards(tmp_path / "later", TUESDAY), from_scratch=True, rewritten="keep")
+    append(later, from_scratch=True, rewritten="replace")
+    assert "alice" not in words(store)
+
+
 def test_the_same_words_in_other_records_are_other_text(append, store, tmp_path):
     for day in (1, 2):
         (file := tmp_path / f"{day}.jsonl").write_text(json.dumps({"id": day, "text": MONDAY[0]}))

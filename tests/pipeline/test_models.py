@@ -140,3 +140,11 @@ def test_new_text_in_a_saved_models_store(run, engine, store, topics, tmp_path):
     assert np.array_equal(matrix(saved), matrix(store))
     run(write_shards(tmp_path / "other", topic_lines(800, 7)), saved)
     assert topic_purity(saved) > 0.98
+
+
+def test_from_scratch_reaches_the_models_that_a_config_file_does_not_name(run, store, topics, tmp_path):
+    (config := tmp_path / "nightly.toml").write_text('method = ["sgns"]\n[models.wide]\ndim = 12\n')
+    run(topics, config=config)
+    assert {"vectors/sgns", "vectors/wide"} <= run(topics, config=config, from_scratch=True).plan.keys()
+    with pytest.raises(SparkEmbedError, match="store's own vectors"):
+        run(topics, init_from=str(store), from_scratch=True)
