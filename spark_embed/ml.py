@@ -42,7 +42,7 @@ def _setter(name: str) -> Callable[[Any, Any], Any]:
 
 
 class _Params(_Word2VecParams):
-    method = Param(Params._dummy(), "method", "sgns, cbow, fasttext, glove or svd", TypeConverters.toString)
+    method = Param(Params._dummy(), "method", "what --method takes, such as sgns", TypeConverters.toString)
     store = Param(Params._dummy(), "store", "where to train (default on one machine: a temporary folder)", str)
     options = Param(Params._dummy(), "options", "more options of spark_embed.run, by name", dict)
 
