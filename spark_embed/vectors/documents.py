@@ -55,7 +55,7 @@ class Documents:
         if "phrases" in snapshot.tables:
             from spark_embed.vectors import phrase_terms
 
-            phrases, counts = snapshot.read("phrases", ["first", "second"]), partial(terms.cells, value="count")
+            phrases, counts = snapshot.read("phrases"), partial(terms.cells, value="count")
             self._terms = phrase_terms.PhraseTerms(terms.words, phrases, counts, len(self._ids))
 
     def near_text(self, text: str, k: int = 10) -> list[Match]:

@@ -1,6 +1,7 @@
 """Turns counts into weights: tf-idf for documents, and PPMI or logarithms for co-occurrences."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -37,7 +38,13 @@ class Weighting:
     def __call__(self, cells: Cells) -> Cells:
         if self.kind != "ppmi":
             return cells._replace(values=np.log1p(cells.values)) if self.kind == "log" else cells
-        from spark_embed.kernels.pmi import positive_pmi, smoothed_shares
+        from spark_embed.kernels.pmi import positive_pmi
 
-        shares = smoothed_shares(read_part(self.totals_file)["totals"], self.smoothing)
-        return Cells(*positive_pmi(*cells, shares, self.shift))
+        return Cells(*positive_pmi(*cells, _context_shares(self.totals_file, self.smoothing), self.shift))
+
+
+@lru_cache(1)  # every part of a table needs them all
+def _context_shares(totals_file: str, smoothing: float) -> np.ndarray:
+    from spark_embed.kernels.pmi import smoothed_shares
+
+    return smoothed_shares(read_part(totals_file)["totals"], smoothing)
