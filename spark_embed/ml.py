@@ -165,7 +165,7 @@ class Word2VecModel(Model, _Params, DefaultParamsReadable, DefaultParamsWritable
         spec = EmbedderSpec.of(open_store(dataset.sparkSession, self.snapshot), self.getMethod())
         field = StructField(self.getOutputCol(), VectorUDT(), metadata={"ml_attr": {"num_attrs": spec.dim}})
         column, vectors = self._input_column(dataset), partial(_dense_vectors, spec)
-        return with_vectors(dataset, dataset.columns, column, field, vectors, spec.batch_rows)
+        return with_vectors(dataset, dataset.columns, [column], field, vectors, spec.batch_rows)
 
     def write(self) -> "_ModelWriter":
         return _ModelWriter(self)
@@ -175,9 +175,9 @@ class Word2VecModel(Model, _Params, DefaultParamsReadable, DefaultParamsWritable
         return _ModelReader(cls)
 
 
-def _dense_vectors(spec: EmbedderSpec, texts: pa.Array, first_row: int, threads: int) -> pa.StructArray:
+def _dense_vectors(spec: EmbedderSpec, texts: list[pa.Array], first_row: int, threads: int) -> pa.StructArray:
     """Vectors as Spark stores a VectorUDT. Later stages refuse null, so nothing to embed gives zeros, as in MLlib."""
-    vectors, count = document_vectors(spec, texts, first_row, threads), len(texts)
+    vectors, count = document_vectors(spec, texts, first_row, threads), len(texts[0])
     values = np.zeros((count, spec.dim))
     values[to_numpy(vectors.is_valid().cast(pa.int8())) > 0] = to_numpy(vectors.flatten()).reshape(-1, spec.dim)
     offsets = to_arrow(np.arange(count + 1, dtype=np.int32) * np.int32(spec.dim))

@@ -2,57 +2,45 @@
 
 import os
 import uuid
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
-import msgspec
-import numpy as np
 import pyarrow as pa
 
 from spark_embed.base import files
-from spark_embed.base.arrow import strings, take
 from spark_embed.base.errors import SparkEmbedError
-from spark_embed.base.parallel import grouped, streamed
+from spark_embed.base.parallel import grouped
 from spark_embed.base.progress import Reporter
-from spark_embed.base.settings import Settings, overridden
-from spark_embed.embedding.embedder import EmbedderSpec, embedder_of
+from spark_embed.base.settings import overridden
+from spark_embed.embedding import result_folder
+from spark_embed.embedding.embedder import EmbedderSpec
+from spark_embed.embedding.frames import arrow_types, text_and_carried
+from spark_embed.embedding.result_columns import Names, ResultColumns, names_of
+from spark_embed.embedding.result_folder import GONE_FILES, STAGING_PREFIX, Contents
+from spark_embed.embedding.result_parts import Embedded, PartMaker, copy_rows
 from spark_embed.embedding.sequence_vectors import embed_sequences
-from spark_embed.engine.dataframes import TABLE_PREFIX, catalog_table, partition_records, text_and_id, this_partition
+from spark_embed.engine.dataframes import TABLE_PREFIX, catalog_table
 from spark_embed.engine.executors import check_access
 from spark_embed.engine.operations import Engine
 from spark_embed.engine.spark import engine_for
 from spark_embed.steps.corpus import EVENT_SETTINGS
 from spark_embed.steps.event_options import checked_for_events
-from spark_embed.store import schemas
+from spark_embed.store.manifest import fingerprint
 from spark_embed.store.store import Snapshot, Store
-from spark_embed.store.tables import part_writer, write_part
-from spark_embed.text.encoder import Encoder
+from spark_embed.text.formats.carried import OWN_ID
 from spark_embed.text.listing import as_list, list_shards
 from spark_embed.text.pieces import split_shards
-from spark_embed.text.reading import read_records
-from spark_embed.text.records import Piece, Records
-from spark_embed.text.segment import Segment
-from spark_embed.text.tokenizer import Tokenizer
+from spark_embed.text.records import Piece, Shard
 from spark_embed.vectors.word_vectors import StoreLike, snapshot_of
 
 # How files are read is the caller's choice. How text becomes words is the store's.
 INPUT_OPTIONS = (
-    *("input_format", "encoding", "text_column", "id_column", "document", "skip_bad_records", "exclude"),
+    *("input_format", "encoding", "id_column", "document", "skip_bad_records", "exclude"),
     *(*EVENT_SETTINGS, "session_gap"),
 )
-STAGING_PREFIX = ".embedding-"
-SEGMENT_BYTES = 4 << 20
 TASK_BYTES = 128 << 20
-
-Rows = tuple[pa.Array, np.ndarray, pa.Array]  # ids, places and vectors
-
-
-class Embedded(NamedTuple):
-    documents: int
-    nulls: int  # of the documents
-    skipped: int  # broken records, under skip_bad_records
 
 
 def embed_files(
@@ -63,16 +51,29 @@ def embed_files(
     method: str | None = None,
     weighting: str = "mean",
     normalise: bool = False,
+    keep_columns: Names = None,
+    update: bool = False,
+    gone_files: str | None = None,
     version: int | None = None,
     spark: Any = None,
     master: str | None = None,
     verbose: bool = False,
     **reading: Any,
 ) -> Embedded:
-    """Writes a vector for each document of files, folders, globs or "table:NAME" to the new or empty folder `out`."""
-    if unknown := sorted(set(reading) - set(INPUT_OPTIONS)):
-        raise SparkEmbedError(f"embed has no option {unknown[0]!r}; those for reading are {', '.join(INPUT_OPTIONS)}")
+    """Writes a vector for each document of files, folders, globs or "table:NAME" to the new or empty folder `out`.
+
+    With `update`, `out` may hold an earlier result. Only new and changed files are then read, and counted.
+    """
+    if unknown := sorted(set(reading) - set(known := (*INPUT_OPTIONS, "text_column"))):
+        raise SparkEmbedError(f"embed has no option {unknown[0]!r}; those for reading are {', '.join(known)}")
+    if gone_files not in (None, *GONE_FILES):
+        raise SparkEmbedError(f"--gone-files cannot be {gone_files!r}: expected {' or '.join(GONE_FILES)}")
+    if texts := names_of(reading.get("text_column")):
+        reading["text_column"] = texts[0]
     paths, folder, engine = as_list(inputs), files.absolute(out), engine_for(spark, (), master, verbose)
+    has_table = any(isinstance(path, str) and path.startswith(TABLE_PREFIX) for path in paths)
+    if has_table and update:
+        raise SparkEmbedError("--update goes by files, and cannot tell a table's new rows; give --out a new folder")
     root = store.root if isinstance(store, Snapshot) else files.absolute(store)
     # A folder that is there already may be a mount point, which nothing can be renamed to.
     is_renamed = files.is_local(folder) and not files.exists(folder)
@@ -82,137 +83,119 @@ def embed_files(
         snapshot = snapshot_of(store) if version is None else Store(root, version)
         # What the training corpus could do without says nothing about this input.
         settings = overridden(snapshot.settings, {"exclude": (), "skip_bad_records": False} | reading)
-        work = _Embedding(EmbedderSpec.of(snapshot, method, weighting, normalise), settings, _schema(settings), staging)
-        _check_free(folder)
-        has_table = any(isinstance(path, str) and path.startswith(TABLE_PREFIX) for path in paths)
+        if settings.item_column and (update or keep_columns):
+            raise SparkEmbedError("a sequence of events may span rows and files; leave out --update and --keep-columns")
+        columns = ResultColumns.of(settings, names_of(keep_columns), texts[1:])
+        maker = PartMaker(EmbedderSpec.of(snapshot, method, weighting, normalise), settings, columns, staging)
+        earlier = result_folder.contents_of(folder, update)
         try:
-            counts = (
-                embed_sequences(engine, work.spec, checked_for_events(settings), paths, staging)
-                if settings.item_column
-                else (_embed_table if has_table else _embed_shards)(engine, work, paths)
-            )
-            files.write(f"{staging}/{files.RESULT_MARKER}", b"")
-            _publish(staging, folder)
+            if settings.item_column:
+                counts = embed_sequences(engine, maker.spec, checked_for_events(settings), paths, staging)
+                contents = Contents()
+            elif has_table:
+                counts, contents = _embed_table(engine, maker, paths)
+            else:
+                shards = _Shards(engine, folder, earlier or Contents(), _recipe(snapshot, maker), gone_files)
+                counts, contents = shards.embed(maker, paths)
+            result_folder.publish(staging, folder, contents, earlier)
         finally:
             files.remove(staging)
-        return Embedded(*map(sum, zip(*counts, strict=True)))
+        return Embedded(*map(sum, zip(Embedded(0, 0, 0), *counts, strict=True)))
     finally:
         engine.close()
 
 
-def _embed_shards(engine: Engine, work: "_Embedding", paths: Sequence[str]) -> list[Embedded]:
-    if not (shards := list_shards(paths, work.settings)):
-        raise SparkEmbedError("there is no shard to read; check the input and --exclude")
-    check_access(engine, [shards[0].url], f"{work.folder}/probe", Reporter().say)
-    limit = min(sum(shard.size for shard in shards) / (4 * engine.width), TASK_BYTES)
-    groups = grouped(split_shards(shards, work.settings, engine.map), lambda piece: piece.size, limit)
-    # A task gives each of its groups a core. Where there are too few groups for that, each takes several.
-    threads = max(1, engine.threads_per_worker(1) // -(-len(groups) // engine.executors))
-    work = replace(work, threads=threads, task_threads=max(threads, engine.task_cores))
-    return engine.map(work.pieces, enumerate(groups))
+def _recipe(snapshot: Snapshot, maker: PartMaker) -> str:
+    spec, columns = maker.spec, maker.columns
+    tables = [f"vectors/{spec.method}", *["vocabulary"] * (spec.weighting != "mean")]
+    used = ("input_format", "encoding", "text_column", "id_column", "document", "tokenizer")
+    sources = [snapshot.artifact(table).folder for table in tables], [getattr(maker.settings, name) for name in used]
+    return fingerprint([*sources, spec.weighting, spec.normalise, columns.kept, columns.more_texts])
 
 
-def _embed_table(engine: Engine, work: "_Embedding", sources: Sequence[str]) -> list[Embedded]:
+def _embed_table(engine: Engine, maker: PartMaker, sources: Sequence[str]) -> tuple[list[Any], Contents]:
     if len(sources) > 1:
         raise SparkEmbedError(f"embed takes a table as its only input; run it once for each of {', '.join(sources)}")
-    frame = text_and_id(catalog_table(engine.session, sources[0]), work.settings, sources[0])
-    check_access(engine, [], f"{work.folder}/probe", Reporter().say)
-    work = replace(work, threads=engine.task_cores, task_threads=engine.task_cores)
+    name, columns, cores = sources[0], maker.columns, engine.task_cores
+    frame = text_and_carried(catalog_table(engine.session, name), maker.settings, columns.carried, name)
+    if maker.settings.document == "record":
+        types = arrow_types(engine, frame)[1:]
+        columns = columns.widened(dict(zip((OWN_ID, *columns.carried), types, strict=True)), name)
+    maker = replace(maker, columns=columns, threads=cores, task_threads=cores)
+    check_access(engine, [], f"{maker.folder}/probe", Reporter().say)
     # An empty table may have no partition, and its result must still have columns.
-    return engine.map_partitions(partial(work.partition, sources[0]), frame) or [work.pieces((0, []))]
+    counts: list[Any] = engine.map_partitions(partial(maker.of_partition, name), frame)
+    counts = counts or [maker.of_pieces((0, []))]
+    return counts, Contents(shards=(Shard(name, 0, ""),), parts=dict.fromkeys(range(len(counts)), (name,)))
 
 
-def _schema(settings: Settings) -> pa.Schema:
-    name = settings.id_column or "id"
-    if name.lower() in schemas.EMBEDDED.names[1:]:
-        raise SparkEmbedError(f"--id-column {name} has the name of a column of the result; rename it, or use another")
-    return schemas.EMBEDDED.set(0, schemas.EMBEDDED.field(0).with_name(name))
+class _Shards:
+    """Embeds the files that a folder lacks."""
+
+    def __init__(self, engine: Engine, folder: str, earlier: Contents, recipe: str, gone_files: str | None) -> None:
+        self._engine, self._folder, self._earlier, self._recipe = engine, folder, earlier, recipe
+        self._gone_files, self._first_part = gone_files, result_folder.next_part(folder, earlier)
+
+    def embed(self, maker: PartMaker, paths: Sequence[str]) -> tuple[list[Any], Contents]:
+        if not (listed := list_shards(paths, maker.settings)):
+            raise SparkEmbedError("there is no shard to read; check the input and --exclude")
+        check_access(self._engine, [listed[0].url], f"{maker.folder}/probe", Reporter().say)
+        columns, held = maker.columns, result_folder.shards_in(self._earlier, self._folder)
+        if still_fit := self._earlier.recipe == self._recipe:
+            columns = replace(columns, types=tuple(pa.ipc.read_schema(pa.py_buffer(self._earlier.types)).types))
+        elif maker.settings.document == "record":
+            columns = self._engine.once(_first_types, maker, listed)
+        while True:
+            update = result_folder.planned(held, listed, still_fit, maker.settings.exclude, self._gone_files)
+            if held and not still_fit:
+                Reporter().say(
+                    f"The vectors, options or types differ from those in {self._folder}; embedding all again."
+                )
+            groups = self._groups(maker, update.to_read)
+            counts = self._write(replace(maker, columns=columns), groups)
+            if not (wider := [each for each in counts if isinstance(each, ResultColumns)]):
+                break
+            # All parts must have the same types, so those that are written already are of no use.
+            for each in wider:
+                columns = columns.widened(each.types_by_name, "the input")
+            still_fit = False
+            files.remove(maker.folder)
+        parts = {number: tuple(dict.fromkeys(piece.url for piece in group)) for number, group in groups}
+        parts |= self._kept_parts(update.kept, self._first_part + len(groups), maker.folder)
+        types = pa.schema(columns.types_by_name).serialize().to_pybytes()
+        return counts, Contents(self._recipe, types, (*update.kept, *update.to_read), parts)
+
+    def _groups(self, maker: PartMaker, shards: Sequence[Shard]) -> list[tuple[int, list[Piece]]]:
+        limit = min(sum(shard.size for shard in shards) / (4 * self._engine.width), TASK_BYTES)
+        pieces = split_shards(shards, maker.settings, self._engine.map)
+        return list(enumerate(grouped(pieces, lambda piece: piece.size, limit), self._first_part))
+
+    def _write(self, maker: PartMaker, groups: list[tuple[int, list[Piece]]]) -> list[Embedded | ResultColumns]:
+        """A task gives each of its groups a core. Where there are too few groups for that, each takes several."""
+        engine = self._engine
+        threads = max(1, engine.threads_per_worker(1) // max(1, -(-len(groups) // engine.executors)))
+        return engine.map(
+            replace(maker, threads=threads, task_threads=max(threads, engine.task_cores)).of_pieces, groups
+        )
+
+    def _kept_parts(self, kept: Sequence[Shard], first: int, staging: str) -> dict[int, tuple[str, ...]]:
+        """An earlier part stays if all its files do. If only some do, their rows are copied to a new part."""
+        urls, parts, copies = {shard.url for shard in kept}, {}, list[tuple[int, int, tuple[str, ...]]]()
+        for number, held in self._earlier.parts.items():
+            if (staying := tuple(url for url in held if url in urls)) == held:
+                parts[number] = held
+            elif staying:
+                copies.append((number, first + len(copies), staying))
+        self._engine.map(partial(copy_rows, self._folder, staging), copies)
+        return parts | {number: staying for _, number, staying in copies}
 
 
-def _check_free(folder: str) -> None:
-    fs, path = files.locate(folder)
-    if fs.isfile(path) or not all(name.startswith(STAGING_PREFIX) for name in files.names(folder)):
-        raise SparkEmbedError(f"{folder} exists and is not an empty folder; remove it, or give --out a new one")
-
-
-def _publish(staging: str, folder: str) -> None:
-    """One rename where that can be done. Elsewhere `_SUCCESS` comes last, and marks a whole table."""
-    _check_free(folder)
-    if not staging.startswith(f"{folder}/"):
-        files.write(f"{staging}/_SUCCESS", b"")
-        os.rename(staging, os.path.realpath(folder))
-        return
-    names = files.names(staging)
-    try:
-        for name in names:
-            files.move(f"{staging}/{name}", f"{folder}/{name}")
-        files.write(f"{folder}/_SUCCESS", b"")
-    except BaseException:
-        for name in names:
-            files.remove(f"{folder}/{name}")
-        raise
-
-
-@dataclass(frozen=True)
-class _Embedding:
-    spec: EmbedderSpec
-    settings: Settings
-    schema: pa.Schema
-    folder: str
-    threads: int = 1  # for one part of the result
-    task_threads: int = 1  # for all the parts that a task writes at once
-
-    def pieces(self, numbered: tuple[int, Sequence[Piece]]) -> Embedded:
-        number, pieces = numbered
-        return self._write(number, ((piece.url, read_records(piece, self.settings)) for piece in pieces))
-
-    def partition(self, name: str, batches: Iterator[pa.RecordBatch]) -> Embedded:
-        number, url = this_partition(name)
-        return self._write(number, [(url, partition_records(batches, url, self.settings))])
-
-    def _write(self, number: int, shards: Iterable[tuple[str, Iterator[Records]]]) -> Embedded:
-        rows = self._by_record if self.settings.document == "record" else self._by_document
-        documents = nulls = 0
-        skipped: list[tuple[str, int, str]] = []
-        with part_writer(self.folder, number, self.schema) as append:
-            for url, batches in shards:
-                for ids, places, vectors in rows(url, _noting_skipped(url, batches, skipped)):
-                    append(ids, take(strings([url]), np.zeros(len(places))), places, vectors)
-                    documents, nulls = documents + len(vectors), nulls + vectors.null_count
-        if skipped:
-            write_part(f"{self.folder}/_skipped", number, schemas.SKIPPED, *zip(*skipped, strict=True))
-        return Embedded(documents, nulls, len(skipped))
-
-    def _by_record(self, url: str, batches: Iterator[Records]) -> Iterator[Rows]:
-        def rows(records: Records) -> Rows:
-            return records.ids, records.places, embedder_of(self.spec).of_records(records, url, self.task_threads)
-
-        return streamed(rows, _slices(batches, self.spec.batch_rows), self.threads)
-
-    def _by_document(self, url: str, batches: Iterator[Records]) -> Iterator[Rows]:
-        def rows(segment: Segment) -> Rows:
-            return segment.doc_names, segment.doc_places, embedder_of(self.spec).of_documents(segment)
-
-        return streamed(rows, self._segments(url, batches), self.threads)
-
-    def _segments(self, url: str, batches: Iterator[Records]) -> Iterator[Segment]:
-        settings = msgspec.structs.replace(embedder_of(self.spec).settings, document=self.settings.document)
-        encoder = Encoder(Tokenizer(settings), SEGMENT_BYTES)
-        for records in batches:
-            yield from encoder.add(url, records)
-        encoder.end_shard()
-        yield from encoder.flush()
-
-
-def _slices(batches: Iterator[Records], size: int) -> Iterator[Records]:
-    for records in batches:
-        ids = pa.nulls(len(records.places), pa.large_string()) if records.ids is None else records.ids
-        for start in range(0, len(ids), size):
-            rows = slice(start, start + size)
-            yield replace(records, texts=records.texts[rows], places=records.places[rows], ids=ids[rows])
-
-
-def _noting_skipped(url: str, batches: Iterator[Records], skipped: list[tuple[str, int, str]]) -> Iterator[Records]:
-    for records in batches:
-        skipped += ((url, *record) for record in records.skipped)
-        yield records
+def _first_types(maker: PartMaker, shards: Sequence[Shard]) -> ResultColumns:
+    """With the types that the first records have."""
+    for shard in shards:
+        for records in filter(lambda records: len(records.places), maker.read(Piece(shard))):
+            for name in maker.columns.carried:
+                if name not in records.carried:
+                    raise SparkEmbedError(f"{shard.url} has no column {name!r} in its first records; check the name")
+            return maker.columns.widened({name: each.type for name, each in records.carried.items()}, shard.url)
+    return maker.columns

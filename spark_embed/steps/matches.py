@@ -85,7 +85,7 @@ def write_best_matches(
     engine, search = job.engine, Search(queries, candidates, min(k, candidates.size - skips_own), skips_own)
     scratch = job.scratch("index")
     if candidates.size > EXACT_CANDIDATES and queries.size > SAMPLED_QUERIES and not job.settings.exact_neighbours:
-        search, recall = engine.once(tuned, replace(search, indexes=_write_indexes(engine, candidates, scratch)))
+        search, recall = engine.once(tuned, replace(search, indexes=write_indexes(engine, candidates, scratch)))
         if search.indexes:
             job.stage.note(f"approximate search, with a recall of {recall:.3f} on {SAMPLED_QUERIES:,} sampled rows")
         else:
@@ -107,7 +107,7 @@ def write_best_matches(
     files.remove(scratch)
 
 
-def _write_indexes(engine: Engine, candidates: RowSource, folder: str) -> list[str]:
+def write_indexes(engine: Engine, candidates: RowSource, folder: str) -> list[str]:
     ranges = even_ranges(candidates.size, math.ceil(candidates.size * row_bytes(candidates.dim) / INDEX_BYTES))
     threads = engine.threads_per_worker(len(ranges))
 

@@ -55,6 +55,8 @@ class Records:
     piece: int = 0
     # Events: int64 microseconds. Their `texts` are items or lists of them, and their `ids` name their sequences.
     times: np.ndarray | None = None
+    # Other columns by name, if they were asked for; see formats.carried.
+    carried: dict[str, pa.Array] = field(default_factory=dict)
 
     @property
     def are_tokens(self) -> bool:

@@ -2,6 +2,7 @@ import json
 import math
 import threading
 from collections import Counter
+from datetime import UTC, datetime
 from decimal import Decimal
 from functools import partial
 
@@ -110,7 +111,7 @@ def test_verb_writes_every_record_and_never_writes_over(spark, store, tmp_path, 
     assert main([*command, "--weighting", "sif"]) == 0
     assert "4 documents" in capsys.readouterr().out
     table = pq.read_table(tmp_path / "out")
-    assert (table["key"].to_pylist(), table["place"].to_pylist()) == (list("0123"), [1, 2, 3, 4])
+    assert (table["key"].to_pylist(), table["place"].to_pylist()) == ([0, 1, 2, 3], [1, 2, 3, 4])
     assert_same(table["vector"].to_pylist(), [slow_vector(store, store.tokenizer(t), "sgns", "sif") for t in texts])
     assert main(command) == 1
     assert "not an empty folder" in capsys.readouterr().err
@@ -160,14 +161,21 @@ def test_a_result_has_every_record_and_is_no_input(spark, store, tmp_path):
 
 
 def test_a_table_of_the_catalog_is_embedded(spark, store, tmp_path):
-    rows = [(7, "Cat dog"), (8, None), (9, "red")]
-    spark.createDataFrame(rows, "id long, `the.text` string").repartition(5).createOrReplaceTempView("reviews")
-    assert main(["embed", store.root, "table:reviews", "--out", str(tmp_path / "out")]) == 0
+    rows = [(7, "Cat dog", [datetime(2020, 1, 2, tzinfo=UTC)]), (8, None, None), (9, "red", [])]
+    spark.createDataFrame(rows, "id long, `the.text` string, seen array<timestamp>").repartition(
+        5
+    ).createOrReplaceTempView("reviews")
+    assert main(["embed", store.root, "table:reviews", "--out", str(tmp_path / "out"), "--keep-columns", "seen"]) == 0
     table = pq.read_table(tmp_path / "out").sort_by("id")
-    assert table["id"].to_pylist() == ["7", "8", "9"]
+    assert table["id"].to_pylist() == [7, 8, 9]
+    assert table["seen"].to_pylist() == [row[2] for row in rows]
     assert_same(table["vector"].to_pylist(), [slow_vector(store, ["cat", "dog"]), None, slow_vector(store, ["red"])])
     spark.table("reviews").limit(0).createOrReplaceTempView("nothing")
-    assert spark_embed.embed_files("table:nothing", store, tmp_path / "empty", spark=spark) == (0, 0, 0)
+    assert spark_embed.embed_files("table:nothing", store, tmp_path / "empty", spark=spark, keep_columns="seen") == (
+        0,
+        0,
+        0,
+    )
     assert pq.read_table(tmp_path / "empty").schema == table.schema
     for inputs, message in ((["table:absent"], "no table 'absent'"), (["table:reviews", tmp_path], "only input")):
         with pytest.raises(SparkEmbedError, match=message):
@@ -204,6 +212,19 @@ def test_normalised_vectors_keep_their_direction(store, weighting):
     plain, nothing = embedded(store, ["cat dog red", "qqq"], weighting=weighting)
     found = embedded(store, ["cat dog red", "qqq"], weighting=weighting, normalise=True)
     assert_same(found, [plain / np.linalg.norm(plain), nothing])
+
+
+def test_a_frame_keeps_columns_and_joins_texts(spark, store):
+    rows = [(1, "Cat", "dog", [2.5], ["red"]), (2, None, "red", None, None)]
+    frame = spark.createDataFrame(rows, "id int, title string, body string, scores array<double>, tags array<string>")
+    result = spark_embed.embed(
+        frame, store, text_column=["title", "body"], keep_columns=["scores", "Title"], normalise=True
+    )
+    first, second = embedded(store, ["cat dog", "red"], normalise=True)
+    assert result.columns == ["id", "scores", "title", "vector"]
+    assert list(map(tuple, result.collect())) == [(1, [2.5], "Cat", first), (2, None, None, second)]
+    with pytest.raises(SparkEmbedError, match="no column 'stars'"):
+        spark_embed.embed(frame, store, text_column="body", keep_columns="stars")
 
 
 def test_a_frame_with_its_text_in_a_field(spark, store):

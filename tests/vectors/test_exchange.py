@@ -149,7 +149,7 @@ def test_an_earlier_export_is_replaced_only_if_nothing_was_added(store, tmp_path
 
 @pytest.mark.parametrize("options", [{"format": "fasttext"}, {"format": "word2vec-bin", "dim": 15}])
 def test_an_export_holds_no_copy_of_the_words_or_vectors(make_store, tmp_path, monkeypatch, options):
-    for module in (exchange.binary, exchange.fasttext, shrinking):
+    for module in (exchange.binary, exchange.fasttext, exporting, shrinking):
         monkeypatch.setattr(module, "BLOCK_VALUES", 4096)
     monkeypatch.setattr(exchange.fasttext, "ENTRIES_PER_BLOCK", 256)
     monkeypatch.setattr(exporting, "neighbour_overlap", lambda *_: None)  # its tile has a fixed size, but a large one

@@ -12,6 +12,7 @@ from spark_embed.base.errors import SparkEmbedError
 from spark_embed.base.settings import Settings
 from spark_embed.text.formats import source
 from spark_embed.text.formats.batches import TOKEN_LISTS, is_valid_utf8, token_lists
+from spark_embed.text.formats.carried import OWN_ID
 from spark_embed.text.records import Records
 
 # `text` wins outright. One of the others is taken if it is the only one of them.
@@ -54,7 +55,7 @@ def choose_columns(
     """The names, as the schema spells them, of the text column and of the id column if there is one."""
     columns = leaves(schema)
     listed = listed_columns(list(columns))
-    names = [*schema.names, *(name for name in columns if name not in schema.names)]  # with any repeats
+    names = all_names(schema)
     id_column = named(names, settings.id_column or "id", where)
     if settings.id_column and id_column is None:
         raise SparkEmbedError(f"{where} has no column {settings.id_column!r} for --id-column; {listed}")
@@ -77,6 +78,29 @@ def choose_columns(
             f"name another with --text-column; {listed}"
         )
     return text_column, id_column
+
+
+def found_columns(names: Sequence[str], wanted: Iterable[str], where: str) -> dict[str, str]:
+    """Those of the wanted columns that are among the names, each as it is spelled there."""
+    return {name: found for name in wanted if (found := named(names, name, where)) is not None}
+
+
+def carried_columns(schema: pa.Schema, id_column: str | None, origin: source.Source) -> dict[str, str]:
+    """The columns of a table that a reader has asked for, the id included."""
+    if origin.carried is None:
+        return {}
+    found = found_columns(all_names(schema), origin.carried.names, origin.url)
+    return found | ({OWN_ID: id_column} if id_column else {})
+
+
+def note_carried(batch: pa.RecordBatch, columns: dict[str, str], first_place: int, origin: source.Source) -> None:
+    if origin.carried:
+        origin.carried.note_columns(first_place, {name: column_of(batch, own) for name, own in columns.items()})
+
+
+def all_names(schema: pa.Schema) -> list[str]:
+    """The columns, with any repeats, and the fields within them."""
+    return [*schema.names, *(name for name in leaves(schema) if name not in schema.names)]
 
 
 def is_prose(value: str) -> bool:
@@ -161,7 +185,7 @@ def named(names: Sequence[str], wanted: str, where: str) -> str | None:
 
 
 def column_of(batch: pa.RecordBatch, name: str) -> pa.Array:
-    top, *inner = leaves(batch.schema)[name].path if "." in name else [name]
+    top, *inner = leaves(batch.schema)[name].path if name not in batch.schema.names else [name]
     column = batch.column(top)
     for part in inner:
         column = column.flatten()[column.type.get_field_index(part)]

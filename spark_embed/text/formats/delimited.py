@@ -12,7 +12,7 @@ from spark_embed.base.errors import SparkEmbedError
 from spark_embed.text import separated
 from spark_embed.text.formats import source as limits
 from spark_embed.text.formats.batches import Row, records_of_rows
-from spark_embed.text.formats.columns import TEXT_NAMES, choose_columns, is_prose, plain_name
+from spark_embed.text.formats.columns import TEXT_NAMES, choose_columns, found_columns, is_prose, plain_name
 from spark_embed.text.formats.source import Problems, Source
 from spark_embed.text.records import Records
 from spark_embed.text.separated import BARE, DOUBLED, ESCAPED, Dialect, evenness
@@ -93,6 +93,8 @@ def body_rows(
 def _records(source: Source, dialect: Dialect, layout: _Layout) -> Iterator[Records]:
     problems, column = source.problems(), layout.header[layout.text]
     blocks = (block for _, block in source.line_blocks())
+    names = found_columns(layout.header, source.carried.names if source.carried else (), source.url)
+    carried = {name: layout.header.index(own) for name, own in names.items()}
     rows: list[Row] = []
     held = 0
     for place, cells, size in body_rows(blocks, 1, dialect, layout.header, layout.header_line, problems):
@@ -102,6 +104,9 @@ def _records(source: Source, dialect: Dialect, layout: _Layout) -> Iterator[Reco
         held += size
         try:
             text = cells[layout.text].encode() if layout.text < len(cells) else b""
+            if source.carried and carried:
+                values = {name: "".join(cells[index : index + 1]).encode().decode() for name, index in carried.items()}
+                source.carried.note_row(place, {name: value or None for name, value in values.items()})
         except UnicodeEncodeError:
             problems.undecodable(place)
             continue

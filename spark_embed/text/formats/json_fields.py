@@ -3,7 +3,7 @@
 import itertools
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
@@ -64,6 +64,11 @@ class Fields:
             raise RecordError("the text is neither a string nor a list of tokens")
         return text if isinstance(text, str) else list(map(str, text)), own
 
+    def has_whole_ids(self) -> bool:
+        """Whether the first objects' ids are whole numbers."""
+        ids = (field_at(record, self.own_id) for record in itertools.islice(self.first_objects(), SAMPLE_ROWS))
+        return {type(own) for own in ids if own is not _ABSENT and own is not None} == {int}
+
     @cached_property
     def _companions(self) -> set[str]:
         """The names that stand beside the text, and so are no other name for it."""
@@ -120,6 +125,13 @@ def _decoder(text: Path, own_id: Path, rivals: tuple[str, ...]) -> msgspec.json.
     rename = {"text": text[0], "id": "".join(own_id)} | {f"rival_{name}": name for name in rivals}
     record = msgspec.defstruct("Record", fields, rename=rename, namespace={} if own_id else {"id": None})
     return msgspec.json.Decoder(usual | record)
+
+
+def values_named(record: Any, names: Sequence[str]) -> dict[str, Any]:
+    """Those of the fields that a record has. pandas holds a missing value as NaN."""
+    values = {name: field_at(record, (name,)) for name in names}
+    values |= {name: field_at(record, tuple(name.split("."))) for name in names if values[name] is _ABSENT}
+    return {name: value if value == value else None for name, value in values.items() if value is not _ABSENT}
 
 
 def field_at(record: Any, path: Path) -> Any:

@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 
 from spark_embed.text.formats.batches import Row, records_of_rows
-from spark_embed.text.formats.json_fields import Fields, RecordError, choose_fields
+from spark_embed.text.formats.json_fields import Fields, RecordError, choose_fields, values_named
 from spark_embed.text.formats.source import Problems, Source
 from spark_embed.text.records import Records
 
@@ -55,6 +55,12 @@ def read_lines(source: Source) -> Iterator[Records]:
     for first, block in source.line_blocks():
         lines = io.BytesIO(block).readlines()
         fields = fields if fields.is_settled else choose_fields(partial(_objects, lines), problems)
+        if source.carried:
+            source.carried.has_whole_ids = fields.has_whole_ids()
+        if source.carried and source.carried.names:
+            values = [_unusual_value(place, line, problems) for place, line in enumerate(lines, first)]
+            yield from _records_of_values(source, values, first, fields, problems)
+            continue
         decode = fields.usual_decoder().decode
         rows: list[Row] = []
         for place, line in enumerate(lines, first):
@@ -105,9 +111,20 @@ def _read_values(source: Source) -> Iterator[Records]:
     for values in _values(source, problems):
         if not (fields and fields.is_settled):
             fields = choose_fields(partial(iter, [value for value in values if isinstance(value, dict)]), problems)
-        rows = [row for at, value in enumerate(values, place) for row in _row(at, value, fields, problems)]
-        yield from records_of_rows(rows, problems, fields.column)
+        if source.carried:
+            source.carried.has_whole_ids = fields.has_whole_ids()
+        yield from _records_of_values(source, values, place, fields, problems)
         place += len(values)
+
+
+def _records_of_values(
+    source: Source, values: list[Any], first: int, fields: Fields, problems: Problems
+) -> Iterator[Records]:
+    rows = [row for place, value in enumerate(values, first) for row in _row(place, value, fields, problems)]
+    if source.carried:
+        for place, *_ in rows:
+            source.carried.note_row(place, values_named(values[place - first], source.carried.names))
+    return records_of_rows(rows, problems, fields.column)
 
 
 def _values(source: Source, problems: Problems) -> Iterator[list[Any]]:

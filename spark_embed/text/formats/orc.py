@@ -5,7 +5,15 @@ from collections.abc import Iterator
 import pyarrow as pa
 
 from spark_embed.text.formats.columnar import MAX_BATCH_ROWS, Choose, damage, seekable
-from spark_embed.text.formats.columns import choose_columns, column_of, leaves, records_of_batch, sample_of
+from spark_embed.text.formats.columns import (
+    carried_columns,
+    choose_columns,
+    column_of,
+    leaves,
+    note_carried,
+    records_of_batch,
+    sample_of,
+)
 from spark_embed.text.formats.source import Source
 from spark_embed.text.records import Records
 
@@ -27,10 +35,13 @@ def read(source: Source) -> Iterator[Records]:
         chosen = choose_columns(
             table.schema, source.settings, source.url, lambda name: sample_of(table.read_stripe(0, [top[name]]), name)
         )
+        carried = carried_columns(table.schema, chosen[1], source)
+        columns = list({top.get(name, name) for name in (*chosen, *carried.values()) if name is not None})
         for index in range(table.nstripes):
-            stripe = table.read_stripe(index, list({top[name] for name in chosen if name is not None}))
+            stripe = table.read_stripe(index, columns)
             for start in range(0, len(stripe), MAX_BATCH_ROWS):
                 batch = stripe.slice(start, MAX_BATCH_ROWS)
+                note_carried(batch, carried, place, source)
                 yield records_of_batch(batch, *chosen, place, source.url, source.settings)
                 place += len(batch)
 

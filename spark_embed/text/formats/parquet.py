@@ -7,7 +7,16 @@ from typing import IO, Any
 import pyarrow as pa
 
 from spark_embed.text.formats.columnar import MAX_BATCH_ROWS, Choose, damage, seekable
-from spark_embed.text.formats.columns import SAMPLE_ROWS, choose_columns, column_of, leaves, records_of_batch, sample_of
+from spark_embed.text.formats.columns import (
+    SAMPLE_ROWS,
+    carried_columns,
+    choose_columns,
+    column_of,
+    leaves,
+    note_carried,
+    records_of_batch,
+    sample_of,
+)
 from spark_embed.text.formats.source import BLOCK_BYTES, Source
 from spark_embed.text.records import Records
 
@@ -29,9 +38,12 @@ def read(source: Source) -> Iterator[Records]:
             return
         choose = partial(choose_columns, table.schema_arrow, source.settings, source.url)
         chosen = choose()
-        for place, batch in _batches(source, table, {name for name in chosen if name is not None}, MAX_BATCH_ROWS):
+        carried = carried_columns(table.schema_arrow, chosen[1], source)
+        columns = {name for name in (*chosen, *carried.values()) if name is not None}
+        for place, batch in _batches(source, table, columns, MAX_BATCH_ROWS):
             if place == 1:  # the first values may yet speak against a guess
                 choose(partial(_sample, table, batch))
+            note_carried(batch, carried, place, source)
             yield records_of_batch(batch, *chosen, place, source.url, source.settings)
 
 

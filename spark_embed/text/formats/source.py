@@ -14,6 +14,7 @@ from spark_embed.base import files
 from spark_embed.base.errors import SparkEmbedError
 from spark_embed.base.settings import Settings
 from spark_embed.text.decoding import codec_name, marked_codec, unless_utf8, utf8_blocks
+from spark_embed.text.formats.carried import Carried
 
 BLOCK_BYTES = 2 << 20
 MAX_RECORD_BYTES = 256 << 20
@@ -62,6 +63,7 @@ class Source:
         # Of the piece to read. `first_bytes` and `head` are the file's, whatever the piece.
         self.span: range | None = None
         self.first_place = 1
+        self.carried: Carried | None = None
 
     @property
     def is_plain_utf8(self) -> bool:

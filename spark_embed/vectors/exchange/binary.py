@@ -9,7 +9,15 @@ import pyarrow as pa
 
 from spark_embed.base.errors import SparkEmbedError
 from spark_embed.text.formats.source import Source
-from spark_embed.vectors.exchange.rows import BLOCK_VALUES, MAX_WORD_BYTES, FileRows, as_utf8, check_shape, miscounted
+from spark_embed.vectors.exchange.rows import (
+    BLOCK_VALUES,
+    MAX_WORD_BYTES,
+    FileRows,
+    Spelling,
+    as_utf8,
+    check_shape,
+    miscounted,
+)
 from spark_embed.vectors.exchange.text import HEADER
 from spark_embed.vectors.word_vectors import WordVectors
 
@@ -86,8 +94,8 @@ def _decodes(text: bytes, encoding: str | None) -> bool:
     return "\ufffd" not in text.decode(encoding or "utf-8", "replace")
 
 
-def write_rows(file: IO[bytes], words: pa.Array, vectors: WordVectors) -> None:
-    file.write(f"{len(words)} {vectors.dim}\n".encode())
+def write_rows(file: IO[bytes], words: Spelling, vectors: WordVectors) -> None:
+    file.write(f"{len(vectors)} {vectors.dim}\n".encode())
     for span, rows in vectors.blocks(BLOCK_VALUES // vectors.dim):
-        pairs = zip(words[span].cast(pa.large_binary()).to_pylist(), rows.astype("<f4", copy=False), strict=True)
+        pairs = zip(words(span).cast(pa.large_binary()).to_pylist(), rows.astype("<f4", copy=False), strict=True)
         file.write(b"".join(b"%b %b\n" % (word, row.tobytes()) for word, row in pairs))

@@ -13,13 +13,13 @@ import pyarrow.compute as pc
 from xopen import xopen
 
 from spark_embed.base import files
-from spark_embed.base.arrow import index_in, take, true_at
+from spark_embed.base.arrow import index_in, strings
 from spark_embed.base.errors import SparkEmbedError
 from spark_embed.vectors.evaluation import Score, compare_on
 from spark_embed.vectors.evaluation_sets import Locations, read_sets
 from spark_embed.vectors.exchange import binary, fasttext, spark_ml, text
 from spark_embed.vectors.exchange.destination import destination
-from spark_embed.vectors.exchange.rows import FORMATS, PRECISIONS
+from spark_embed.vectors.exchange.rows import BLOCK_VALUES, FORMATS, PRECISIONS, Spelling
 from spark_embed.vectors.exchange.shrinking import neighbour_overlap, shrunk
 from spark_embed.vectors.word_vectors import StoreLike, WordVectors, snapshot_of
 
@@ -72,7 +72,7 @@ def export_vectors(
         respelled = 0
         spark_ml.write_model(url, vectors)
     else:
-        words, respelled = _without_spaces(vectors.words, space_as)
+        words, respelled = _without_spaces(vectors, space_as)
         with _compressing(url) as file:
             if format in TEXT_FORMATS:
                 text.write_rows(file, words, vectors, format == "word2vec", precision)
@@ -84,21 +84,31 @@ def export_vectors(
     return Exported(url, len(vectors), vectors.dim, fs.du(path), respelled, overlap, before, after)
 
 
-def _without_spaces(words: pa.Array, space_as: str) -> tuple[pa.Array, int]:
+def _without_spaces(vectors: WordVectors, space_as: str) -> tuple[Spelling, int]:
+    """How the file spells words, and how many that changes."""
     if not space_as or re.search(SEPARATOR, space_as):
         raise SparkEmbedError(f"--space-as cannot be {space_as!r}: expected some text without a space")
-    ids = true_at(pc.match_substring_regex(words, f"{SEPARATOR}|^$"))
-    if not len(ids):
-        return words, 0
-    respelled = pc.replace_substring_regex(words, f"{SEPARATOR}|^$", space_as.replace("\\", "\\\\"))
-    new = take(respelled, ids)
-    clashes = np.flatnonzero((index_in(new, words) >= 0) | (index_in(new, new) != np.arange(len(new))))
-    if len(clashes):
+    unfit, replacement = f"{SEPARATOR}|^$", space_as.replace("\\", "\\\\")
+    step, olds, news, are_known = BLOCK_VALUES // vectors.dim, [], [], []
+    for start in range(0, len(vectors), step):
+        words = vectors.take_words(np.arange(start, min(start + step, len(vectors))))
+        olds.append(words.filter(pc.match_substring_regex(words, unfit)))
+        news.append(pc.replace_substring_regex(olds[-1], unfit, replacement))
+        are_known.append(vectors.ids(news[-1]) >= 0)
+    old, new = (pa.concat_arrays([strings([]), *each]) for each in (olds, news))
+    if len(old) and len(
+        clashes := np.flatnonzero(np.concatenate(are_known) | (index_in(new, new) != np.arange(len(new))))
+    ):
         raise SparkEmbedError(
-            f"this format has no spaces in words, and {words[ids[clashes[0]]].as_py()!r} would merge with "
+            f"this format has no spaces in words, and {old[clashes[0]].as_py()!r} would merge with "
             f"{new[clashes[0]].as_py()!r}; give --space-as another character"
         )
-    return respelled, len(ids)
+
+    def spelling(span: slice) -> pa.Array:
+        words = vectors.take_words(np.arange(span.start, span.stop))
+        return pc.replace_substring_regex(words, unfit, replacement) if len(old) else words
+
+    return spelling, len(old)
 
 
 @contextlib.contextmanager

@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from spark_embed.base.arrow import utf8_strings
 from spark_embed.base.errors import SparkEmbedError
+from spark_embed.base.parallel import even_ranges
 from spark_embed.store.vector_table import NGRAMS_PER_GROUP
 from spark_embed.text.formats.source import Source
 from spark_embed.text.subwords import ngram_buckets
@@ -23,6 +24,7 @@ from spark_embed.vectors.exchange.rows import (
     MAX_DIM,
     MAX_WORD_BYTES,
     FileRows,
+    Spelling,
     as_utf8,
     check_shape,
 )
@@ -171,30 +173,36 @@ class Model:
             return np.asarray(np.memmap(copy, "<f4", "r", shape=tuple(shape)))
 
 
-def write_model(file: IO[bytes], words: pa.Array, vectors: WordVectors) -> None:
+def write_model(file: IO[bytes], words: Spelling, vectors: WordVectors) -> None:
     """Writes a model for look-up. Its output matrix is zero, and only fastText's own vectors bring n-grams."""
     ngrams, dim = vectors.ngrams, vectors.dim
-    counts = np.maximum(vectors.counts, 1)  # gensim drops a word whose count is 0
-    header = Header(dim=dim, entries=len(words), words=len(words), tokens=int(counts.sum()))
+
+    def counts(span: slice) -> np.ndarray:
+        return np.maximum(
+            vectors.counts_at(np.arange(span.start, span.stop)), 1
+        )  # gensim drops a word whose count is 0
+
+    spans = [slice(*span) for span in even_ranges(len(vectors), -(-len(vectors) // ENTRIES_PER_BLOCK))]
+    tokens = sum(int(counts(span).sum()) for span in spans)
+    header = Header(dim=dim, entries=len(vectors), words=len(vectors), tokens=tokens)
     if ngrams:
         header = header._replace(buckets=ngrams.buckets, shortest=ngrams.shortest, longest=ngrams.longest)
     file.write(MAGIC + HEADER.pack(*header))
-    for start in range(0, len(words), ENTRIES_PER_BLOCK):
-        span = slice(start, start + ENTRIES_PER_BLOCK)
-        entries = zip(words[span].cast(pa.large_binary()).to_pylist(), counts[span].tolist(), strict=True)
+    for span in spans:
+        entries = zip(words(span).cast(pa.large_binary()).to_pylist(), counts(span).tolist(), strict=True)
         file.write(b"".join(word + b"\0" + ENTRY.pack(count, 0) for word, count in entries))
 
-    file.write(MATRIX.pack(False, len(words) + header.buckets, dim))
+    file.write(MATRIX.pack(False, len(vectors) + header.buckets, dim))
     for span, rows in vectors.blocks(BLOCK_VALUES // dim):
         if ngrams:
-            sums, sizes, _ = ngrams.sums(words[span])
-            is_line_end = np.array([[word == LINE_END] for word in words[span].to_pylist()])
+            sums, sizes, _ = ngrams.sums(words(span))
+            is_line_end = np.array([[word == LINE_END] for word in words(span).to_pylist()])
             rows = np.where(is_line_end, rows, rows * (sizes + 1)[:, None] - sums)
         file.write(rows.astype("<f4", copy=False).tobytes())
     _write_scattered(file, header.buckets, dim, ngrams.groups() if ngrams else iter(()))
 
-    file.write(MATRIX.pack(False, len(words), dim))
-    _write_scattered(file, len(words), dim, iter(()))
+    file.write(MATRIX.pack(False, len(vectors), dim))
+    _write_scattered(file, len(vectors), dim, iter(()))
 
 
 def _write_scattered(file: IO[bytes], size: int, dim: int, groups: Iterator[tuple[np.ndarray, np.ndarray]]) -> None:

@@ -18,6 +18,8 @@ MAX_WORD_BYTES = 1 << 16
 BLOCK_BYTES = 1 << 22
 BLOCK_VALUES = BLOCK_BYTES // 4
 
+Spelling = Callable[[slice], pa.Array]  # the words of some ids, as an export writes them
+
 
 class FileRows(NamedTuple):
     """Consecutive rows of a file, not yet checked."""

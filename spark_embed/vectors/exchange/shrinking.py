@@ -4,10 +4,12 @@ from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
+import pyarrow as pa
 
+from spark_embed.base.arrow import Words
 from spark_embed.base.errors import SparkEmbedError
 from spark_embed.vectors.exchange.rows import BLOCK_VALUES
-from spark_embed.vectors.space import WordSpace, inverse
+from spark_embed.vectors.space import inverse
 from spark_embed.vectors.word_vectors import WordVectors
 
 OVERLAP_WORDS, OVERLAP_NEIGHBOURS = 1000, 10
@@ -30,10 +32,23 @@ class Shrunk(WordVectors):
     """The first `size` words, projected on `axes` and rounded. Rows are made when asked for, and none is kept."""
 
     def __init__(self, full: WordVectors, size: int, axes: np.ndarray | None, precision: str) -> None:
-        WordSpace.__init__(self, full.words[:size], full.counts[:size], full.tokenizer)
+        self._size, self.tokenizer = size, full.tokenizer
         self._full, self._axes, self._precision = full, axes, precision
         self.dim = full.dim if axes is None else axes.shape[1]
         self.ngrams = full.ngrams if axes is None or full.ngrams is None else full.ngrams.projected(axes)
+
+    def __len__(self) -> int:
+        return self._size
+
+    def ids(self, words: Words, any_case: bool = False) -> np.ndarray:
+        ids = self._full.ids(words, any_case)
+        return np.where(ids < len(self), ids, -1)
+
+    def take_words(self, ids: np.ndarray) -> pa.Array:
+        return self._full.take_words(ids)
+
+    def counts_at(self, ids: np.ndarray) -> np.ndarray:
+        return self._full.counts_at(ids)
 
     @property
     def matrix(self) -> np.ndarray:
@@ -64,8 +79,8 @@ def neighbour_overlap(before: WordVectors, after: WordVectors) -> float | None:
 def _principal_axes(vectors: WordVectors, size: int, dim: int) -> np.ndarray:
     """PCA of the unit vectors. It is not centred: moving the origin would change every cosine."""
     moments = np.zeros((vectors.dim, vectors.dim))
-    for span, rows in vectors.blocks(BLOCK_VALUES // vectors.dim, size):
-        units = rows * inverse(vectors.norms[span])[:, None]
+    for _, rows in vectors.blocks(BLOCK_VALUES // vectors.dim, size):
+        units = rows * inverse(np.linalg.norm(rows, axis=1))[:, None]
         moments += units.T @ units
     return np.linalg.eigh(moments)[1][:, ::-1][:, :dim].astype(np.float32)
 

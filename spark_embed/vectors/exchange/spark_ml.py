@@ -4,6 +4,7 @@ import json
 import re
 import time
 
+import numpy as np
 import pyarrow as pa
 
 from spark_embed.base import files
@@ -30,7 +31,7 @@ def write_model(folder: str, vectors: WordVectors) -> None:
     for name in sorted(earlier, key=lambda name: name != METADATA):
         files.remove(f"{folder}/{name}")
     for number, (span, rows) in enumerate(vectors.blocks(PART_VALUES // vectors.dim)):
-        write_part(f"{folder}/data", number, SCHEMA, vectors.words[span], rows)
+        write_part(f"{folder}/data", number, SCHEMA, vectors.take_words(np.arange(span.start, span.stop)), rows)
     about = {
         "class": "org.apache.spark.ml.feature.Word2VecModel",
         "timestamp": int(time.time() * 1000),

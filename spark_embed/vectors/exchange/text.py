@@ -18,6 +18,7 @@ from spark_embed.vectors.exchange.rows import (
     BLOCK_VALUES,
     MAX_WORD_BYTES,
     FileRows,
+    Spelling,
     check_shape,
     in_parallel,
     miscounted,
@@ -136,7 +137,7 @@ def _plain_rows(lines: pa.Array, dim: int) -> tuple[list[bytes], np.ndarray, np.
     return words.to_pylist(), vectors, np.flatnonzero(~is_plain)
 
 
-def write_rows(file: IO[bytes], words: pa.Array, vectors: WordVectors, with_header: bool, precision: str) -> None:
+def write_rows(file: IO[bytes], words: Spelling, vectors: WordVectors, with_header: bool, precision: str) -> None:
     """Writes each number in the fewest digits that give it back at this precision."""
     nothing, space, newline = strings(["", " ", "\n"])
 
@@ -147,11 +148,11 @@ def write_rows(file: IO[bytes], words: pa.Array, vectors: WordVectors, with_head
         else:
             numbers = to_arrow(rows.astype(precision, copy=False)).cast(pa.large_string())
         by_row = pa.LargeListArray.from_arrays(to_arrow(np.arange(len(rows) + 1) * vectors.dim), numbers)
-        text = pc.binary_join_element_wise(words[span], space, pc.binary_join(by_row, space), newline, nothing)
+        text = pc.binary_join_element_wise(words(span), space, pc.binary_join(by_row, space), newline, nothing)
         return text.buffers()[2][: pc.sum(pc.binary_length(text)).as_py()]
 
     if with_header:
-        file.write(f"{len(words)} {vectors.dim}\n".encode())
+        file.write(f"{len(vectors)} {vectors.dim}\n".encode())
     for text in in_parallel(lines, vectors.blocks(BLOCK_VALUES // vectors.dim)):
         file.write(text)
 
