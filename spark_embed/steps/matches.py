@@ -56,7 +56,7 @@ class Search:
             return best_products(queries, self._blocks(fetch), self.k, ids if self.skips_own else None)
         best = none_yet(len(ids), self.k)
         for url in self.indexes:
-            self._improve(best, Index(read_part(url)["index"], fetch), ids, queries, threads)
+            self._improve(best, Index(read_part(url)["index"], fetch, self.effort), ids, queries, threads)
         best_ids, scores = ranked(best)
         if len(short := np.flatnonzero(np.isinf(scores[:, -1]))):  # their lists held fewer than k rows
             best_ids[short], scores[short] = replace(self, indexes=())(ids[short])
@@ -65,7 +65,7 @@ class Search:
     def _improve(self, best: Best, index: Index, ids: np.ndarray, queries: np.ndarray, threads: int) -> None:
         def search(span: tuple[int, int]) -> None:
             some = slice(*span)
-            found = index.shortlists(queries[some], self.effort, ids[some] if self.skips_own else None)
+            found = index.shortlists(queries[some], ids[some] if self.skips_own else None)
             best[0][some], best[1][some] = better_of((best[0][some], best[1][some]), found)
 
         batches = math.ceil(queries.size * self.effort.shortlisted / VALUES_AT_ONCE)

@@ -46,13 +46,14 @@ def built_index(fetch: Fetch, ids: range, dim: int, threads: int) -> np.ndarray:
 class Index:
     """Several threads may search it at once."""
 
-    def __init__(self, content: np.ndarray, fetch: Fetch) -> None:
+    def __init__(self, content: np.ndarray, fetch: Fetch, effort: Effort) -> None:
         self._index, self._fetch = _faiss(1).deserialize_index(content), fetch
+        self._index.nprobe, self._shortlisted = effort
 
-    def shortlists(self, queries: np.ndarray, effort: Effort, own: np.ndarray | None) -> Best:
+    def shortlists(self, queries: np.ndarray, own: np.ndarray | None) -> Best:
         """Each query's likeliest rows but for its `own`, with their exact scores; -inf where there are too few."""
-        limits = _faiss(1).SearchParametersIVF(nprobe=effort.probed)
-        ids = self._index.search(_even(queries), effort.shortlisted, params=limits)[1]
+        _faiss(threads=1)
+        ids = self._index.search(_even(queries), self._shortlisted)[1]
         rows = self._fetch(np.maximum(ids, 0).ravel()).reshape(*ids.shape, -1)
         scores = np.einsum("ijk,ik->ij", rows, queries)
         scores[(ids < 0) if own is None else (ids < 0) | (ids == own[:, None])] = -np.inf
