@@ -149,8 +149,9 @@ def collect_list_mllib(log, epochs, window):
     from pyspark.ml.feature import Word2Vec
     from pyspark.sql import functions
 
+    events = session().read.parquet(log)
     items = functions.expr("transform(array_sort(collect_list(struct(time, item))), each -> string(each.item))")
-    sessions = session().read.parquet(log).groupBy("session").agg(items.alias("items"))
+    sessions = events.groupBy("session").agg(items.alias("items"))
     Word2Vec(inputCol="items", windowSize=window, maxIter=epochs, numPartitions=CORES, seed=1).fit(sessions)
 
 
