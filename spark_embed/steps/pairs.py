@@ -17,7 +17,7 @@ from spark_embed.base.parallel import grouped, in_threads
 from spark_embed.engine.operations import Block, Engine, Hop
 from spark_embed.kernels.pair_counting import add_rows, count_rows, positions_by_word
 from spark_embed.kernels.streams import LINE
-from spark_embed.steps.contexts import Contexts
+from spark_embed.steps.windows import Contexts
 from spark_embed.steps.segment_words import SegmentMaps
 from spark_embed.store.held import Corpus, HeldSegment
 

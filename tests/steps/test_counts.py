@@ -13,7 +13,7 @@ import pytest
 from spark_embed import SparkEmbedError, Store, WordVectors
 from spark_embed.engine.in_process import InProcessEngine
 from spark_embed.engine.spark import SparkEngine
-from spark_embed.steps.contexts import LONGEST_CONTEXT
+from spark_embed.steps.windows import LONGEST_CONTEXT
 from tests.corpora import cells, rows, write_shards, zipf_lines
 from tests.steps.slow import slow_cooccurrence, slow_vocabulary, vocabulary, wide_lines
 
