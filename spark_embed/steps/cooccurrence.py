@@ -8,11 +8,11 @@ import numpy as np
 from spark_embed.base.settings import Settings
 from spark_embed.engine.operations import Block
 from spark_embed.kernels.pair_counting import measure_words
-from spark_embed.steps.windows import Contexts
 from spark_embed.steps.pairs import BUDGET_PER_TOKEN, PairCounting, PairRows, WordRange, cut_ranges
 from spark_embed.steps.segment_words import SegmentMaps
 from spark_embed.steps.step import Job, Step
 from spark_embed.steps.vocabulary import tokenized_corpus
+from spark_embed.steps.windows import Contexts
 from spark_embed.store import schemas
 from spark_embed.store.arrays import write_parts
 from spark_embed.store.artifacts import Artifact, CellsArtifact

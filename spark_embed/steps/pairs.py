@@ -17,8 +17,8 @@ from spark_embed.base.parallel import grouped, in_threads
 from spark_embed.engine.operations import Block, Engine, Hop
 from spark_embed.kernels.pair_counting import add_rows, count_rows, positions_by_word
 from spark_embed.kernels.streams import LINE
-from spark_embed.steps.windows import Contexts
 from spark_embed.steps.segment_words import SegmentMaps
+from spark_embed.steps.windows import Contexts
 from spark_embed.store.held import Corpus, HeldSegment
 
 # Bytes of the budget. A token takes 8 while it is counted, and a cell 12, in up to three copies.
