@@ -65,7 +65,8 @@ class _File(AbstractBufferedFile):
 
     def __init__(self, fs: Hdfs, path: str, mode: str, **options: Any) -> None:
         self.closed = True  # until there is something to close
-        self._file: Any = fs.client.read(path) if mode == "rb" else fs.client.create(path)
+        open_file: Any = fs.client.read if mode == "rb" else fs.client.create
+        self._file = open_file(path)
         super().__init__(fs, path, mode, size=len(self._file) if mode == "rb" else None, **options)
 
     def _fetch_range(self, start: int, end: int) -> bytes:

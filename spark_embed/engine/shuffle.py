@@ -23,7 +23,11 @@ _ROW = pa.schema({"key": pa.int64(), "content": pa.binary()})
 
 def shuffle_rdd(groups: Any, emit: Emit[Item], hops: Sequence[Hop], cores: int) -> dict[int, Any]:
     """The last hop's results by key. A receiving task gets as many keys as it has cores."""
-    rdd = groups.flatMap(as_streaming_task(lambda group: _sliced(hops[0], emitted(emit, cores, group))))
+
+    def send(group: list[tuple[int, Item]]) -> Iterator[tuple[int, Slice]]:
+        return _sliced(hops[0], emitted(emit, cores, group))
+
+    rdd = groups.flatMap(as_streaming_task(send))
     for hop, following in itertools.zip_longest(hops, hops[1:]):
         arrived = rdd.partitionBy(-(-hop.keys // cores), lambda key: key // cores)
         rdd = arrived.mapPartitions(as_streaming_task(partial(_relay, hop, following, cores, _by_key)))
