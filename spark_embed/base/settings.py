@@ -58,16 +58,18 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     stop_words: Annotated[Words, about("words to drop, or @FILE for a file of them")] = ()
     phrases: Annotated[bool, about("learn collocations such as new_york")] = False
     phrase_style: Annotated[
-        Literal["long", "pairs"], about("up to four words, with words such as `of` inside only; or any two words")
+        Literal["long", "pairs"],
+        about("long: up to four words, not beginning or ending with one like `of`; pairs: any two"),
     ] = "long"
     terms: Annotated[Words, about("phrases of your own, always joined, or @FILE with one on each line")] = ()
-    phrase_threshold: Annotated[Fraction, about("normalised PMI from which two words are a phrase")] = 0.5
+    phrase_threshold: Annotated[Fraction, about("normalised PMI that a phrase must reach")] = 0.5
     min_count: Annotated[Count, about("drop words rarer than this")] = 5
     max_vocab: Annotated[Count | None, about("keep at most this many words")] = None
 
     # Contexts
     window: Annotated[
-        Annotated[int, Meta(ge=1, le=10_000)] | None, about("words on each side (default: 5; co-occurrence: 10)")
+        Annotated[int, Meta(ge=1, le=10_000)] | None,
+        about("words on each side (default: 5; co-occurrence, GloVe, SVD and fasttext-cbow: 10; events: by the data)"),
     ] = None
     context: Annotated[Literal["window", "paragraph", "document"], about("what two words must share to co-occur")] = (
         "window"
@@ -82,12 +84,14 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
 
     # Training
     dim: Annotated[Annotated[int, Meta(ge=1, le=2048)], about("length of a vector")] = 100
-    epochs: Annotated[Count | None, about("passes over the corpus (default: 5, more on a small one; GloVe: 10)")] = None
+    epochs: Annotated[
+        Count | None, about("passes over the corpus (default: 5 to 10, by method and size; events: 3 to 20)")
+    ] = None
     rate: Annotated[Positive | None, about("learning rate at the start (default: the method's)")] = None
     negatives: Annotated[
         Annotated[int, Meta(ge=1, le=1000)] | None, about("noise words per step (default: the method's)")
     ] = None
-    sample: Annotated[Fraction, about("subsampling threshold for frequent words; 0 keeps all")] = 1e-4
+    sample: Annotated[Fraction, about("thin out words commoner than this fraction; 0, as for events, keeps all")] = 1e-4
     seed: Annotated[Annotated[int, Meta(ge=0, lt=2**62)], about("seed of all random choices")] = 1
     output: Annotated[
         Literal["w", "w+c"] | None, about("publish word rows, or word plus context rows (default: the method's)")
@@ -117,16 +121,16 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
         Literal["ppmi", "log", "raw", "tfidf"], about("SVD: the matrix to factorise; tfidf is LSA")
     ] = "ppmi"
     svd_exponent: Annotated[NonNegative, about("SVD: vectors are U times the singular values to this power")] = 0.5
-    svd_tolerance: Annotated[Positive, about("SVD: stop when singular values change less than this share")] = 0.01
-    neighbours: Annotated[Count, about("words per word in a table neighbours/MODEL")] = 10
+    svd_tolerance: Annotated[Positive, about("SVD: stop when singular values change less than this fraction")] = 0.01
+    neighbours: Annotated[Count, about("rows per word in the tables neighbours and recommendations")] = 10
     exact_neighbours: Annotated[bool, about("compare all pairs for a neighbour table, even above 200,000 words")] = (
         False
     )
 
     # Refreshing
     replay: Annotated[NonNegative, about("old tokens trained again per new token in a refresh")] = 3.0
-    max_removed: Annotated[Fraction, about("stop a run that would remove over this share of the tokens")] = 0.1
-    max_quality_drop: Annotated[Fraction, about("hold back a version whose quality falls by over this share")] = 0.1
+    max_removed: Annotated[Fraction, about("stop a run that would remove over this fraction of the tokens")] = 0.1
+    max_quality_drop: Annotated[Fraction, about("hold back a version whose score falls by over this fraction")] = 0.1
     eval_files: Annotated[Words, about("word-pair or analogy file that the quality gate scores")] = ()
     rating_column: Annotated[
         str | None, about("name or number of the ratings' column in word-pair files (default: found when obvious)")
@@ -174,7 +178,7 @@ class RunOptions(msgspec.Struct, frozen=True, kw_only=True):
     append: Annotated[bool, about("add the input to the shards that the store already has")] = False
     rewritten: Annotated[
         Literal["keep", "replace"] | None,
-        about("with --append, what becomes of earlier text whose files now hold other text (default: stop and ask)"),
+        about("with --append, what becomes of earlier text whose files now hold other text (default: the run stops)"),
     ] = None
     allow_empty: Annotated[bool, about("with --append, pass over an input that does not exist or has no files")] = False
     include: Annotated[Words, about("forget this glob of an earlier --exclude")] = ()
@@ -183,7 +187,8 @@ class RunOptions(msgspec.Struct, frozen=True, kw_only=True):
     force: Annotated[bool, about("publish despite the gate or a rollback")] = False
     dry_run: Annotated[bool, about("show the plan and its reasons, and change nothing")] = False
     workers: Annotated[
-        Annotated[int, Meta(ge=1, le=4096)] | None, about("shares of the training (default: one per executor)")
+        Annotated[int, Meta(ge=1, le=4096)] | None,
+        about("tasks that train side by side (default: one per executor, or fewer for a small job)"),
     ] = None
     threads: Annotated[Annotated[int, Meta(ge=1, le=1024)] | None, about("threads per worker (default: its cores)")] = (
         None
@@ -193,7 +198,7 @@ class RunOptions(msgspec.Struct, frozen=True, kw_only=True):
         Annotated[int, Meta(ge=1)], about("megabytes that a task may use for counting and sorting")
     ] = 1024
     worker_memory: Annotated[
-        Annotated[int, Meta(ge=1)] | None, about("megabytes of model in one worker (default: what its executor has)")
+        Annotated[int, Meta(ge=1)] | None, about("megabytes of model in one worker (default: 3/4 of its free memory)")
     ] = None
     round_tokens: Annotated[Count | None, about("most tokens per worker between checkpoints (default: by model)")] = (
         None

@@ -19,7 +19,9 @@ def embed_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("inputs", nargs="+", metavar="INPUT", help="file, folder, glob or URL; or one table:NAME")
     parser.add_argument("--out", required=True, metavar="FOLDER", help="a new or empty folder for the Parquet files")
     parser.add_argument("--method", metavar="M", help="whose vectors to use (default: the store's first)")
-    parser.add_argument("--weighting", type=str.lower, choices=WEIGHTINGS, default="mean", help="(default: mean)")
+    parser.add_argument(
+        "--weighting", type=str.lower, choices=WEIGHTINGS, default="mean", help="how words are averaged (default: mean)"
+    )
     parser.add_argument("--normalise", action="store_true", help="scale each vector to length 1")
     parser.add_argument(
         "--text-column",
@@ -39,7 +41,7 @@ def embed_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--gone-files",
         choices=GONE_FILES,
-        help="with --update, what becomes of the rows of files that no longer exist (default: stop and ask)",
+        help="with --update, what becomes of the rows of files that no longer exist (default: the job stops)",
     )
     parser.add_argument("--version", type=int, metavar="N", help="read this version instead of the current one")
     add_options(parser, OPTIONS)
