@@ -7,11 +7,13 @@ from pathlib import Path
 import duckdb
 import pytest
 
+from spark_embed import __version__
 from spark_embed.cli import main as cli
 from tests.corpora import command, topic_lines, write_shards
+from tests.events.logs import saved, walks
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def blocks(page, language):
@@ -19,8 +21,15 @@ def blocks(page, language):
 
 
 def commands(page):
-    lines = "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines()
+    """The arguments of each `spark-embed` on a page. A submitted job counts as the verb of its name."""
+    text = "".join(blocks(page, "sh")).replace("\\\n", " ")
+    lines = re.sub(r"^spark-submit .*jobs/(\w+)\.py", r"spark-embed \1", text, flags=re.MULTILINE).splitlines()
     return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("spark-embed ")]
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.+)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 
 @pytest.fixture
@@ -31,10 +40,15 @@ def corpus(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere_and_commands_parse(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)", page.read_text()):
+        target = page.parent / name if name else page
+        assert target.exists() and (not anchor or anchor in anchors(target)), f"{name}#{anchor}"
     for arguments in commands(page):
         assert callable(cli.parse(arguments).command)
+
+
+def test_the_changelog_begins_with_this_release():
+    assert (ROOT / "CHANGELOG.md").read_text().startswith(f"# Changelog\n\n## {__version__}\n")
 
 
 def test_the_commands_of_a_first_day(corpus):
@@ -47,6 +61,10 @@ def test_the_commands_of_a_first_day(corpus):
     assert len(nearest) == 5
 
 
-def test_the_python_page(corpus, spark, capsys):
-    exec("\n".join(blocks("docs/python.md", "python")), {"spark": spark})
-    assert "published 1" in capsys.readouterr().out
+def test_the_python_page(corpus, spark, tmp_path, capsys):
+    saved(tmp_path / "log/day-1.csv", walks(100))
+    saved(tmp_path / "later/day-2.csv", walks(20, seed=1, first=100))
+    exec("\n".join(blocks("docs/python.md", "python")).replace('"10m"', '"1s"'), {"spark": spark})
+    printed = capsys.readouterr().out
+    assert "published 1" in printed and "the commonest items" in printed
+    assert "[models.sgns]" in Path("best.toml").read_text()
