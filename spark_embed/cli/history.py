@@ -82,8 +82,9 @@ def rollback_command(args: argparse.Namespace) -> None:
 
 def prune_arguments(parser: argparse.ArgumentParser) -> None:
     _store_arguments(parser, None)
-    parser.add_argument("--keep-versions", type=int, metavar="N", help="keep the newest N (default: as the store says)")
+    parser.add_argument("--keep-versions", type=int, metavar="N", help="keep the newest N")
     parser.add_argument("--keep-days", type=float, metavar="N", help="keep those that were current within N days")
+    parser.epilog = "Without either option, the store's own limits apply. With only one, the other keeps nothing."
 
 
 def prune_command(args: argparse.Namespace) -> None:

@@ -22,7 +22,8 @@ from spark_embed.base.settings import (
 
 def add_options(parser: argparse.ArgumentParser, only: Collection[str] | None = None) -> None:
     """A flag that is not given leaves no trace, so that the config file and the store can show through."""
-    for title, group in (("this run", RunOptions), ("settings that the store remembers", Settings)):
+    settings_title = "settings that the store remembers" if only is None else "settings, for this command only"
+    for title, group in (("this run", RunOptions), (settings_title, Settings)):
         section, defaults = parser.add_argument_group(title), group()
         for name, kind in declared(group).items():
             if only is None or name in only:
