@@ -61,10 +61,12 @@ def test_the_commands_of_a_first_day(corpus):
     assert len(nearest) == 5
 
 
-def test_the_python_page(corpus, spark, tmp_path, capsys):
+def test_the_python_page(corpus, spark, engine, tmp_path, capsys):
+    *of_text, of_events = blocks("docs/python.md", "python")
+    exec("\n".join(of_text), names := {"spark": spark})
+    assert "published 1" in capsys.readouterr().out
     saved(tmp_path / "log/day-1.csv", walks(100))
     saved(tmp_path / "later/day-2.csv", walks(20, seed=1, first=100))
-    exec("\n".join(blocks("docs/python.md", "python")).replace('"10m"', '"1s"'), {"spark": spark})
-    printed = capsys.readouterr().out
-    assert "published 1" in printed and "the commonest items" in printed
+    exec(of_events.replace('"10m"', '"1s"'), names | {"spark": engine})
+    assert "the commonest items" in capsys.readouterr().out
     assert "[models.sgns]" in Path("best.toml").read_text()
