@@ -15,6 +15,7 @@ from benchmarks import (
     growth,
     kernel,
     large_models,
+    neighbours,
     queries,
     refresh,
     releases,
@@ -42,13 +43,14 @@ SUITES = {
         *(size.tenfold, size.counting_memory, size.shapes, size.two_workers, size.estimates, size.billion),
         *(releases.earlier_release, workers.workers_time, large_models.large_vocabulary, large_models.bytes_moved),
         *(factors.large_factors, events.event_speed, writers.one_writer, growth.storage_requests, growth.many_shards),
+        neighbours.neighbour_table,
         # These keep a Spark session in this process, so they come last.
         refresh.one_shard,
         *(workers.workers_skipgram, workers.workers_cbow, workers.workers_fasttext, workers.workers_glove),
         *(workers.workers_settings, workers.workers_baselines),
         *(workers.workers_fasttext_cbow, workers.workers_memory, workers.workers_big),
         *(events.event_quality, events.event_upkeep, events.event_attributes),
-        *(refresh.growth, faults.faults),
+        *(refresh.drift, faults.faults),
     )
 }
 

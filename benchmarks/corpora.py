@@ -67,6 +67,11 @@ def small(bench, path):
 
 
 @once
+def wiki_in_shards(bench, path, count):
+    _write_shards(path, [record["text"] for record in records(wiki(bench))], count)
+
+
+@once
 def wiki_by_title(bench, path):
     _write_shards(path, [record["text"] for record in sorted(records(wiki(bench)), key=lambda record: record["title"])])
 

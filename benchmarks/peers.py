@@ -22,6 +22,11 @@ def save(path, words, vectors):
     np.savez(path, words=np.frombuffer("\n".join(words).encode(), np.uint8), vectors=vectors)
 
 
+def with_contexts(path):
+    """Where a peer saves w + c, if it gives them."""
+    return f"{path}-with-contexts.npz"
+
+
 def texts(shards):
     for shard in shards:
         with gzip.open(shard) as file:
@@ -41,15 +46,14 @@ def python_api(function, values, options):
     getattr(spark_embed, function)(*values, spark=session(), **options)
 
 
-def gensim_word2vec(lines, out, updates=(), **options):
+def gensim_word2vec(lines, out, **options):
     from gensim.models import Word2Vec
 
     model = Word2Vec(**{"workers": CORES, "sample": 1e-4} | options)
-    seconds = 0
-    for number, file in enumerate([lines, *updates]):
-        model.build_vocab(corpus_file=file, update=number > 0)
-        seconds += timed(model.train, corpus_file=file, total_words=model.corpus_total_words, epochs=5)[1]
+    model.build_vocab(corpus_file=lines)
+    _, seconds = timed(model.train, corpus_file=lines, total_words=model.corpus_total_words, epochs=5)
     save(out, model.wv.index_to_key, model.wv.vectors)
+    save(with_contexts(out), model.wv.index_to_key, model.wv.vectors + model.syn1neg)
     return {"training": seconds}
 
 

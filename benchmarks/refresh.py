@@ -1,11 +1,15 @@
 """A refresh against a rebuild."""
 
+import shutil
+
 import numpy as np
 
 import spark_embed
 from benchmarks import corpora
-from benchmarks.measure import ours, peer, quality
+from benchmarks.measure import ours, quality
 from spark_embed.engine.session import local_session
+
+REFRESHES, SCORED = 24, (4, 12, 20, 24)
 
 
 def median_cosine(before, after):
@@ -40,24 +44,21 @@ def one_shard(bench):
         }
 
 
-def growth(bench):
-    spark, shards = local_session(), corpora.shards(corpora.wiki(bench))
-    for method in ("sgns", "cbow"):
-        scores = []
-        for sizes in ([16], range(8, 17)):
-            store = bench.new_store()
-            for size in sizes:
-                spark_embed.run(shards[:size], store, spark=spark, method=method, quiet=True)
-            scores.append(quality(store, bench))
-        yield {"Job": method, "8 shards, then 8 refreshes": scores[1], "Rebuild": scores[0]}
-    lines = corpora.token_lines(bench, corpora.wiki(bench)).read_bytes().splitlines(keepends=True)
-    ends = [len(lines) * size // 16 for size in range(8, 17)]
-    parts = [bench.work / f"growth-{number}.txt" for number in range(len(ends))]
-    for part, start, stop in zip(parts, [0, *ends], ends, strict=False):
-        part.write_bytes(b"".join(lines[start:stop]))
-    peer("gensim_word2vec", lines=parts[0], updates=parts[1:], out=bench.vectors, sg=1)
-    yield {
-        "Job": "gensim skip-gram, `update=True`",
-        "8 shards, then 8 refreshes": quality(bench.vectors, bench),
-        "Rebuild": None,
-    }
+def drift(bench):
+    """Half of wiki, and then 24 refreshes that double it. Now and then, a rebuild is scored beside it."""
+    spark, shards = local_session(), corpora.shards(corpora.wiki_in_shards(bench, 2 * REFRESHES))
+
+    def run(count, store, method):
+        return spark_embed.run(shards[:count], store, spark=spark, method=method, quiet=True).seconds
+
+    for method in bench.method or ("sgns", "cbow", "fasttext", "glove"):
+        run(REFRESHES, bench.new_store(), method)
+        refreshes, rebuilds, scores = [], [], {}
+        for number in range(1, REFRESHES + 1):
+            refreshes.append(run(REFRESHES + number, bench.store, method))
+            if number in SCORED:
+                shutil.rmtree(rebuilt := bench.work / "rebuilt", ignore_errors=True)
+                rebuilds.append(run(REFRESHES + number, rebuilt, method))
+                scores[f"After {number}"] = f"{quality(bench.store, bench):.3f} ({quality(rebuilt, bench):.3f})"
+        rebuilding = np.interp(range(1, REFRESHES + 1), SCORED, rebuilds).sum()
+        yield {"Method": method, **scores, "Time of all refreshes": f"{sum(refreshes) / rebuilding:.0%}"}

@@ -79,6 +79,7 @@ class Training(msgspec.Struct, frozen=True, kw_only=True):
     loss: float
     warm: bool  # whether it began from earlier vectors
     matrix: Matrix  # all that a refresh goes on from
+    backlog: float = 0.0  # the fraction of the text that has changed since all of it was last trained on
     pretrained_words: int = 0  # those that began at the vectors of --init-from
     carried_words: int = 0  # those of --init-from that the corpus lacks; they follow its own in the table
 

@@ -69,6 +69,7 @@ def _train(kind: type[Trainer], model: str, job: Job) -> VectorsArtifact:
         loss=checkpoint.loss,
         warm=is_warm,
         matrix=checkpoint.model.relative_to(job.root),
+        backlog=origin.backlog if origin and not origin.is_behind else 0.0,
         pretrained_words=pretrained,
     )
     return _write_tables(trainer, checkpoint, origin or _earlier_vectors(job), training)
@@ -106,7 +107,10 @@ def _starting_point(job: Job) -> Origin | None:
         new = {shard.url: shard.tokens for shard in now.shards if shard.digest not in known}
         model = training.matrix.under(job.root)
         trained = msgspec.structs.replace(earlier.artifact, words=earlier.artifact.words - training.carried_words)
-        return Origin(job.root, trained, model, frozenset(new), sum(new.values()) / now.tokens)
+        staying, added = {shard.digest for shard in now.shards}, sum(new.values())
+        gone = sum(shard.tokens for shard in before.shards if shard.digest not in staying)
+        backlog = training.backlog + max(added, gone) / now.tokens
+        return Origin(job.root, trained, model, frozenset(new), added / now.tokens, backlog)
     return _start(job)
 
 

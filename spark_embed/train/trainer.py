@@ -25,6 +25,8 @@ from spark_embed.vectors.word_vectors import WordVectors
 
 WORDS_AT_ONCE = 1 << 20
 SAMPLED_ROWS = 100_000
+# Training on the changes alone loses about as many thousandths of quality as the text has changed in hundredths.
+LARGEST_BACKLOG = 0.08
 COPIES_WHILE_FILLING = 4  # of first rows: they are made, looked up, and cut into blocks
 
 # The vectors of each range (start, stop) of words, before they are finished. It runs in a task.
@@ -79,6 +81,12 @@ class Origin:
     model: Matrix | None = None
     new_shards: frozenset[str] = frozenset()  # those that a refresh adds,
     new_fraction: float = 1.0  # and how much of all tokens they hold
+    backlog: float = 0.0  # how much has come or gone since all the text was last trained on, these shards included
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether this refresh must train on all the text again."""
+        return self.backlog >= LARGEST_BACKLOG
 
     @property
     def folder(self) -> str:

@@ -14,6 +14,7 @@ from spark_embed import SparkEmbedError, Store, WordVectors
 from spark_embed.pipeline import publisher
 from spark_embed.steps import corpus as corpus_step
 from spark_embed.steps import tokenizing
+from spark_embed.train import trainer
 from spark_embed.train.methods import METHODS
 from tests.corpora import cells, matrix, rows, topic_lines, topic_of, topic_purity, write_shards, zipf_lines
 
@@ -113,7 +114,9 @@ def test_a_shard_that_changes_after_listing_is_caught(count, topics, monkeypatch
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_a_refresh_learns_new_words_and_keeps_old_ones(run, store, topics, method):
+@pytest.mark.parametrize("largest_backlog", [0, 1], ids=["on all text", "on the changes"])
+def test_a_refresh_learns_new_words_and_keeps_old_ones(run, store, topics, monkeypatch, method, largest_backlog):
+    monkeypatch.setattr(trainer, "LARGEST_BACKLOG", largest_backlog)
     run(topics, method=method, epochs=15, dim=8)
     before = WordVectors.of(store)
     renamed = {f"cat{number}": f"cat{number + 25}" for number in range(20)}
@@ -129,6 +132,23 @@ def test_a_refresh_learns_new_words_and_keeps_old_ones(run, store, topics, metho
     assert moved[0][5] == [near.word for near in before.similar(moved[0][0], 5)]
     write_shards(topics, topic_lines(50, 3), first=3)
     assert run(topics).outcome == "published"  # no new words
+
+
+@pytest.mark.parametrize("change", ["added", "removed"])
+def test_small_changes_add_up_until_a_refresh_trains_on_all_text(run, store, tmp_path, change):
+    def input_of_a_ship():
+        model = Store(store).vectors()
+        row = model.words + WordVectors.of(store).ids(["ship1"])[0]
+        return model.training.matrix.under(str(store)).read(row, row + 1)
+
+    cats = [topic_lines(50, seed, ["cat"]) for seed in range(4)]
+    shards = sorted(write_shards(tmp_path / "corpus", topic_lines(1500), *cats).iterdir())
+    moved = []
+    for count in range(1, 6) if change == "added" else range(5, 0, -1):
+        before = input_of_a_ship() if store.exists() else None
+        run(shards[:count])
+        moved.append(not np.array_equal(before, input_of_a_ship()))
+    assert moved == [True, False, False, True, False]  # each change is 3% of the text
 
 
 def test_a_refresh_follows_a_word_whose_count_stays(run, store, tmp_path):

@@ -16,7 +16,7 @@ from spark_embed.train.word2vec.layout import Layout, dealt, to_blocks
 from spark_embed.train.word2vec.merge import BlockWriter
 
 # Factors on the rate, where training starts from earlier vectors.
-FOREIGN_PACE, FRESH_GAIN, SETTLED_COUNT, SETTLING = 0.45, 2.0, 60, 0.45
+CARRIED_PACE, FRESH_GAIN, SETTLED_COUNT, SETTLING = 0.45, 2.0, 60, 0.45
 
 
 def refresh_paces(counts: np.ndarray, new_counts: np.ndarray) -> np.ndarray:
@@ -91,7 +91,7 @@ class CarriedModel(FirstModel):
         return np.zeros(stop - start, np.int64)
 
     def _paces(self, counts: np.ndarray, new: np.ndarray) -> np.ndarray:
-        return FOREIGN_PACE + (1 - FOREIGN_PACE) * new / counts
+        return CARRIED_PACE + (1 - CARRIED_PACE) * new / counts
 
     def _gathered(self, engine: Engine, writer: BlockWriter, items: list, emit: Emit, *hops: Hop) -> Matrix:
         write = Hop(self.blocks, partial(self._write_block, writer))
@@ -150,8 +150,7 @@ class RefreshedModel(CarriedModel):
         return self.added.read(start, stop)
 
     def _paces(self, counts: np.ndarray, new: np.ndarray) -> np.ndarray:
-        # Where most text is new, the sample is the corpus.
-        return np.maximum(refresh_paces(counts, new), self.origin.new_fraction**2)
+        return super()._paces(counts, new) if self.origin.is_behind else refresh_paces(counts, new)
 
 
 @dataclass(frozen=True)

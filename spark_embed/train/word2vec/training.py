@@ -45,7 +45,7 @@ WORKING_FRACTION = 0.85  # of a worker's memory; the rest is for the text that i
 USEFUL_SHARE = 1_000_000  # tokens per thread: training fewer takes no longer than a round's own costs
 # Without --epochs, a small corpus is read often enough to make this many tokens.
 SMALL_CORPUS_TOKENS, MOST_EPOCHS = 20_000_000, 10
-REFRESH_EPOCHS = 0.6  # of the usual number, unless more than that fraction of the text is new
+REFRESH_EPOCHS, CATCH_UP_EPOCHS = 0.6, 0.4  # of the usual number: over the changes, and over all the text
 SMALLEST_REFRESH, FEWEST_REPLAYED = 0.01, 20_000  # of the corpus, and in tokens
 
 
@@ -145,12 +145,15 @@ class Word2Vec(Trainer[Schedule]):
             return RefreshedModel(*common, origin, earlier, counts_in_shards(self.job, origin.new_shards))
         return PretrainedModel(*common, origin) if origin else FirstModel(*common)
 
-    def _refresh(self, first: RefreshedModel, epochs: int) -> tuple[int, Replay]:
-        """The new text is read several times, among old text that differs from one time to the next."""
+    def _refresh(self, first: RefreshedModel, epochs: int) -> tuple[int, Replay | None]:
+        """The passes of a refresh, and the text that they cover, unless that is all."""
         new, old = first.origin.new_fraction, 1 - first.origin.new_fraction
-        epochs = math.ceil(epochs * max(REFRESH_EPOCHS, new))
+        if first.origin.is_behind:
+            return max(1, round(epochs * (CATCH_UP_EPOCHS * old + new))), None
+        # The new text is read several times, among old text that differs from one time to the next.
+        epochs = math.ceil(epochs * REFRESH_EPOCHS)
         replayed = max(self.settings.replay * new, SMALLEST_REFRESH, FEWEST_REPLAYED / self.vocabulary.tokens)
-        old_copies = epochs * min(1, replayed / max(old, 1e-9))
+        old_copies = epochs * min(1, replayed / old)
         # Copies are packed, so the more text there is, the more of them are passes over one packing instead.
         passes = min(epochs, math.ceil(old_copies * old + epochs * new))
         first.write_new_words(self.engine, new_words := f"{first.layout.data}/new-words.arrow")
