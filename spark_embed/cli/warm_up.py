@@ -5,6 +5,7 @@ import os
 import tempfile
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
+from typing import Any
 
 from spark_embed.api import run
 from spark_embed.embedding.folders import embed_files
@@ -13,7 +14,8 @@ from spark_embed.engine.session import start_context
 from spark_embed.kernels import jit
 from spark_embed.train.methods import METHODS
 
-TEXT = "".join(f"word{line % 7} word{line % 11} word{line % 13}\n" for line in range(200))
+# Enough lines for two workers to merge, and enough rare words for counting to outgrow a task of one megabyte.
+TEXT = "".join(f"word{line % 7} word{line % 11} word{line % 13} rare{line}\n" for line in range(12_000))
 
 
 def warm_up_arguments(parser: ArgumentParser) -> None:
@@ -42,5 +44,6 @@ def warm_up_command(_: Namespace) -> None:
 def _use_every_kernel(folder: Path) -> None:
     corpus, store = folder / "corpus.txt", folder / "store"
     corpus.write_text(TEXT)
-    run(corpus, store, method=list(METHODS), tables="tfidf", workers=2, dim=4, epochs=1, sample=0, quiet=True)
+    small: dict[str, Any] = {"dim": 4, "epochs": 1, "sample": 0, "quiet": True}
+    run(corpus, store, method=list(METHODS), tables="tfidf", workers=2, task_memory=1, **small)
     embed_files(corpus, store, folder / "embedded")

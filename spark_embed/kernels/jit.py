@@ -30,6 +30,13 @@ def kernel(function: Callable[..., Any]) -> Any:
     """Compiles a function that Python calls. It releases the GIL, so plain threads run it in parallel."""
     compiled: Any = numba.njit(function, **_OPTIONS)
     compiled._cache = _PortableCache(function)
+
+    def reduce(protocol: int) -> Any:
+        """A task takes a kernel by name. Numba would send a copy without the cache, for every worker to compile."""
+        is_named = getattr(sys.modules[function.__module__], function.__qualname__, None) is compiled
+        return function.__qualname__ if is_named else (kernel, (function,))
+
+    compiled.__reduce_ex__ = reduce
     return compiled
 
 

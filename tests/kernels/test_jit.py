@@ -6,7 +6,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+from pyspark import cloudpickle
+
 import spark_embed
+from spark_embed.kernels.tile_cells import add_product
 
 INNER = "from spark_embed.kernels.jit import inlined\n@inlined\ndef factor():\n    return {}\n"
 OUTER = """
@@ -36,3 +39,9 @@ def test_compiled_kernels_travel_with_the_package_and_follow_its_source(tmp_path
     assert use(shutil.make_archive(tmp_path / "shipped", "zip", built), nowhere) == "6 1.5 2 cached"
     (kernels / "inner.py").write_text(INNER.format(4))
     assert use(built, nowhere) == "8 2.0 0 cached"
+
+
+def test_a_task_that_holds_a_kernel_gets_the_cached_one():
+    task = cloudpickle.dumps(lambda: add_product)
+    check = "import pickle, sys; print(type(pickle.load(sys.stdin.buffer)()._cache).__name__)"
+    assert subprocess.check_output([sys.executable, "-c", check], input=task).strip() == b"_PortableCache"
