@@ -88,6 +88,9 @@ def locate(url: str) -> tuple[Hdfs, str]:
 @cache
 def _client(authority: str, process: int) -> Hdfs:
     """Never dropped. fsspec drops its own after a fork, where that waits for ever for the client's threads."""
+    # YARN may run containers under its own account. Act for whoever submitted the job, as Spark's JVM does.
+    if submitter := os.environ.get("SPARK_USER"):
+        os.environ.setdefault("HADOOP_USER_NAME", submitter)
     with _as_os_errors():
         return Hdfs(**Hdfs._get_kwargs_from_urls(f"hdfs://{authority}"))
 
