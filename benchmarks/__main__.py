@@ -31,7 +31,8 @@ RESULTS = Path(__file__).with_name("results.json")
 SUITES = {
     suite.__name__: suite
     for suite in (
-        *(training.skipgram, training.cbow, training.fasttext, training.other_corpora, training.interfaces),
+        *(training.skipgram, training.skipgram_gensim, training.cbow, training.fasttext, training.other_corpora),
+        *(training.peers_with_our_settings, training.interfaces),
         *(
             kernel.kernel_limit,
             counting.tables,
@@ -76,6 +77,7 @@ def main():
         ("--shared", REPOSITORY.parent / "shared", "folder with corpus/wiki and eval"),
         ("--work", Path(tempfile.gettempdir()) / "spark-embed-benchmarks", "scratch folder, 60 GB for all suites"),
         ("--glove", None, "folder of Stanford's built GloVe programs"),
+        ("--pword2vec", None, "Intel's pWord2Vec program, built with MKL"),
         ("--nltk-data", Path.home() / "nltk_data", "NLTK's data, with Brown and Reuters unpacked"),
         ("--gcide", "/usr/share/dictd/gcide.dict.dz", "the dictionary of Debian's dict-gcide"),
         ("--big", None, "folder of a corpus of some 90 million tokens, for workers_big"),
@@ -89,13 +91,15 @@ def main():
     parser.add_argument("--method", action="append", help="measure only this method, in the suites that loop over them")
     parser.add_argument("--words", type=int, action="append", help="size of a large vocabulary; a multiple of 800")
     parser.add_argument("--worker-memory", type=int, default=2048, help="megabytes, for a large vocabulary")
-    parser.add_argument("--runs", type=int, default=3, help="runs behind each figure of earlier_release")
+    parser.add_argument("--runs", type=int, default=3, help="runs of both sides behind a timing of training")
     bench = parser.parse_args(namespace=Bench())
     names = bench.suites or list(SUITES)
     if unknown := set(names) - {*SUITES, "page"}:
         parser.error(f"there is no suite {unknown.pop()}")
     if {"glove", "glove_pass"} & set(names) and not bench.glove:
         parser.error("the suites glove and glove_pass need --glove")
+    if {"skipgram", "other_corpora", "peers_with_our_settings"} & set(names) and not bench.pword2vec:
+        parser.error("the suites skipgram, other_corpora and peers_with_our_settings need --pword2vec")
     bench.work.mkdir(parents=True, exist_ok=True)
     names = [name for name in names if name != "page"]
     if names:

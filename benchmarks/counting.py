@@ -107,7 +107,7 @@ def glove(bench, corpus):
     )
     check = qualities(bench)
     yield row(
-        "GloVe, tiling and 15 passes", run.step("vectors/glove"), "`glove`", seconds["glove"], run.megabytes, check
+        "GloVe, tiling and training", run.step("vectors/glove"), "`glove`", seconds["glove"], run.megabytes, check
     )
     yield row("GloVe, whole command", run.seconds, "its four programs", sum(seconds.values()), run.megabytes, check)
 

@@ -32,6 +32,7 @@ class Measured:
     output: str
     log: str
     record: dict | None = None
+    training: float | None = None  # the seconds of it that a peer spent training
 
     @property
     def result(self):

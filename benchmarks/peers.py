@@ -67,11 +67,11 @@ def gensim_once(lines, out, often, **options):
     return {}
 
 
-def official_fasttext(lines, out):
+def official_fasttext(lines, out, dim):
     import fasttext
 
     # With under ten threads the library leaves part of its matrix uninitialised.
-    model, seconds = timed(fasttext.train_unsupervised, lines, thread=max(10, CORES), verbose=0)
+    model, seconds = timed(fasttext.train_unsupervised, lines, dim=dim, thread=max(10, CORES), verbose=0)
     save(out, model.words, [model[word] for word in model.words])
     return {"training": seconds}
 
