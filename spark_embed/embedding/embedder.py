@@ -147,7 +147,7 @@ class Embedder:
         rows.reserve(len(words))
         for start in range(len(rows.ids), len(words), self._spec.batch_rows):
             some = words[start : start + self._spec.batch_rows]
-            ids = self._vectors.closest_ids(some) if self._is_foreign else self._vectors.ids(some)
+            ids = self._vectors.closest_ids(some) if self._vectors.has_foreign_words else self._vectors.ids(some)
             vectors, has_vector = self._vectors.vectors_at(ids, some)
             weights = self._weights.of(some, ids) if self._weights else np.ones(len(ids))
             rows.extend(ids, vectors, has_vector & ~np.isnan(weights), weights)

@@ -55,6 +55,11 @@ class WordList:
     def __contains__(self, word: str) -> bool:
         return self.find(word) is not None
 
+    @property
+    def has_foreign_words(self) -> bool:
+        """Whether some of its words never went through the tokenizer, and so may be in another letter case."""
+        return self.tokenizer is None
+
     @cached_property
     def lower_words(self) -> pa.Array:
         return pc.utf8_lower(self.words)
@@ -90,14 +95,14 @@ class WordList:
         return list(self.tokenizer.spellings(word)) if self.tokenizer else [word, "_".join(word.split())]
 
     def find(self, word: str) -> int | None:
-        """The id of a word as a user types it. Without a tokenizer, another letter case is the last resort."""
+        """The id of a word as a user types it. Among foreign words, another letter case is the last resort."""
         found = int(self.first_known([self.spellings(word)])[0])
         return found if found >= 0 else None
 
     def first_known(self, spellings: Sequence[Sequence[str]]) -> np.ndarray:
         """For each word the id that `find` gives, or -1, from its `spellings`."""
         found = np.full(len(spellings), -1)
-        for any_case in (False, True) if self.tokenizer is None else (False,):
+        for any_case in (False, True) if self.has_foreign_words else (False,):
             for rank in range(max(map(len, spellings), default=0)):
                 if left := [place for place in np.flatnonzero(found < 0).tolist() if rank < len(spellings[place])]:
                     found[left] = self.ids([spellings[place][rank] for place in left], any_case)

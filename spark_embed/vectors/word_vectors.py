@@ -171,6 +171,7 @@ class StoredVectors(WordVectors):
         folder = f"{root}/{artifact.folder}"
         self.dim, self.tokenizer, self.ngrams = artifact.dim, tokenizer, None
         self.table = VectorTable(folder, artifact.dim, artifact.words, kept_values)
+        self._carries_words = bool(artifact.training and artifact.training.carried_words)
         if shape := artifact.ngrams:
             from spark_embed.store import tables
             from spark_embed.vectors.ngram_rows import NgramRows
@@ -181,6 +182,10 @@ class StoredVectors(WordVectors):
 
     def __len__(self) -> int:
         return self.table.size
+
+    @property
+    def has_foreign_words(self) -> bool:
+        return super().has_foreign_words or self._carries_words
 
     def __reduce__(self) -> tuple:
         return WordVectors, (self.words, self.matrix, self.counts, self.tokenizer, self.ngrams)

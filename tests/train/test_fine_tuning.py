@@ -1,9 +1,10 @@
 """Training from pretrained vectors keeps their words and their space."""
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 
-from spark_embed import Store, WordVectors
+from spark_embed import Store, WordVectors, embed_files
 from spark_embed.train import fine_tuning
 from tests.corpora import rows, topic_lines, topic_of, write_shards
 
@@ -27,6 +28,14 @@ def test_pretrained_words_and_their_space_stay_through_a_refresh(run, store, top
         assert np.array_equal(tuned.vectors_of(carried)[0], general.vectors_of(carried)[0])
         nearest = general.words_at(np.argmax(tuned.matrix @ general.matrix.T / general.norms, axis=1))
         assert list(map(topic_of, nearest)) == list(map(topic_of, tuned.words.to_pylist()))
+
+
+def test_a_pretrained_word_with_a_capital_is_found_from_lower_cased_text(run, engine, store, topics, tmp_path):
+    (tmp_path / "given.vec").write_text("3 4\nLondon 1 2 3 4\ncat1 0 1 0 0\nship1 0 0 1 0\n")
+    run(topics, dim=4, init_from=tmp_path / "given.vec")
+    assert WordVectors.of(store).vector("london").tolist() == [1, 2, 3, 4]
+    embed_files(write_shards(tmp_path / "asked", ["To London!"]), store, tmp_path / "out", spark=engine)
+    assert pq.read_table(tmp_path / "out")["vector"].to_pylist() == [[1, 2, 3, 4]]
 
 
 def test_a_word_leans_on_its_pretrained_vector_by_its_count(run, topics, tmp_path, monkeypatch):
