@@ -1,4 +1,4 @@
-"""One suite for all five methods."""
+"""One suite for all methods."""
 
 import itertools
 
@@ -23,6 +23,11 @@ def test_neighbours_share_a_topic(run, store, topics, method, workers):
     losses = [loss for (loss,) in rows(store, f"loss/{method}", "loss")]
     assert 0 <= losses[-1] <= losses[0]
     assert len(losses) > 1
+
+
+def test_a_small_vocabulary_is_not_thinned_away_by_default(engine, store, topics):
+    spark_embed.run(topics, store, spark=engine, quiet=True)
+    assert topic_purity(store) > 0.98
 
 
 @every_method

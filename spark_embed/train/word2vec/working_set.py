@@ -77,7 +77,9 @@ class WorkingSets:
         """Returns the bytes that a worker will hold for the share."""
         layout, (words, in_share) = self.layout, self._words(share)
         counts = layout.counts_of(words)
-        keep = keep_probabilities(counts, self.sample, layout.vocabulary.tokens)
+        # In a small vocabulary every word passes the usual threshold, but one of average count is not a frequent word.
+        threshold = self.sample and max(self.sample, 1 / layout.words)
+        keep = keep_probabilities(counts, threshold, layout.vocabulary.tokens)
         rows = np.concatenate([words, words + np.int32(layout.words)])
         extras, holders, pairs = Extras(np.empty(0, np.int64), words[:0]), words[:0], words[:0]
         if layout.buckets:
