@@ -17,6 +17,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from tests.cluster.support import QUICK_JVM, ROOT, Process, free_ports, is_listening, wait_for
+from tests.stores import kill_tree
 
 TOOLS = ROOT / ".tools"
 KEY, SECRET = "dummy-access-key", "dummy/secret-key"
@@ -112,6 +113,27 @@ def azure(folder):
         yield "abfs://container", {"AZURE_STORAGE_CONNECTION_STRING": connection}
 
 
+def _write_site(folder, name, settings):
+    properties = (f"<property><name>{name}</name><value>{value}</value></property>" for name, value in settings.items())
+    (folder / "conf").mkdir(exist_ok=True)
+    (folder / f"conf/{name}-site.xml").write_text(f"<configuration>{''.join(properties)}</configuration>")
+
+
+def _hadoop(folder, name, kind, *arguments, java=()):
+    home = os.environ.get("JAVA_HOME") or Path(shutil.which("java")).resolve().parents[1]
+    line = [
+        Path(home, "bin/java"),
+        *QUICK_JVM.split(),
+        "-Xmx400m",
+        "--add-opens=java.base/java.lang=ALL-UNNAMED",
+        *java,
+    ]
+    line += ["-cp", f"{folder}/conf:{TOOLS}/hadoop/*:{TOOLS}/yarn/*", f"org.apache.hadoop.{kind}", *arguments]
+    # A NodeManager hands these on to its containers.
+    variables = {"JAVA_HOME": home, "SPARK_LOCAL_IP": "127.0.0.1", "AWS_EC2_METADATA_DISABLED": "true"}
+    return Process(line, folder / f"{name}.log", HADOOP_CONF_DIR=folder / "conf", **variables)
+
+
 @contextlib.contextmanager
 def hdfs(folder):
     """Hadoop's NameNode and one DataNode."""
@@ -121,27 +143,63 @@ def hdfs(folder):
     (port,) = free_ports(1)
     addresses = ("namenode.http-address", "datanode.address", "datanode.ipc.address", "datanode.http.address")
     settings = {f"dfs.{name}": "127.0.0.1:0" for name in addresses} | {
-        "fs.defaultFS": f"hdfs://127.0.0.1:{port}",
-        "hadoop.tmp.dir": folder,
         "dfs.datanode.hostname": "127.0.0.1",
         "dfs.replication": 1,
         "dfs.namenode.datanode.registration.ip-hostname-check": "false",
         "dfs.namenode.redundancy.considerLoad": "false",
         "dfs.namenode.file.close.num-committed-allowed": 1,  # spares each close a wait for the DataNode's report
     }
-    properties = (f"<property><name>{name}</name><value>{value}</value></property>" for name, value in settings.items())
-    (folder / "hdfs-site.xml").write_text(f"<configuration>{''.join(properties)}</configuration>")
-    java = Path(os.environ["JAVA_HOME"], "bin/java") if os.environ.get("JAVA_HOME") else "java"
-
-    def start(name, kind, *arguments):
-        line = [java, *QUICK_JVM.split(), "-Xmx400m", "-cp", f"{folder}{os.pathsep}{TOOLS}/hadoop/*"]
-        return Process([*line, f"org.apache.hadoop.hdfs.server.{kind}", *arguments], folder / f"{name}.log")
-
-    start("format", "namenode.NameNode", "-format").finish()
-    with start("namenode", "namenode.NameNode") as namenode, start("datanode", "datanode.DataNode") as datanode:
+    url = f"hdfs://127.0.0.1:{port}"
+    _write_site(folder, "core", {"fs.defaultFS": url, "hadoop.tmp.dir": folder})
+    _write_site(folder, "hdfs", settings)
+    _hadoop(folder, "format", "hdfs.server.namenode.NameNode", "-format").finish()
+    with (
+        _hadoop(folder, "namenode", "hdfs.server.namenode.NameNode") as namenode,
+        _hadoop(folder, "datanode", "hdfs.server.datanode.DataNode") as datanode,
+    ):
         wait_for(lambda: namenode.poll() is not None or "Processing first storage report" in namenode.output, datanode)
         assert namenode.poll() is None, namenode.output
-        yield f"{settings['fs.defaultFS']}/user", {}
+        yield f"{url}/user", {}
+
+
+@contextlib.contextmanager
+def yarn(folder):
+    """A ResourceManager and two NodeManagers, beside HDFS. Containers keep their logs in `folder`/node-N/logs."""
+    if not any(TOOLS.glob("yarn/*.jar")):
+        raise NotInstalledError("YARN is absent; `scripts/install-servers yarn` installs it")
+    inherited = ["JAVA_HOME", "HADOOP_CONF_DIR", "PATH", "SPARK_LOCAL_IP", "AWS_EC2_METADATA_DISABLED"]
+    inherited += [name for name in os.environ if name.startswith("OPENBLAS_")]  # these change the last bits of sums
+    addresses = ("address", "scheduler.address", "resource-tracker.address", "admin.address", "webapp.address")
+    ports = dict(zip(addresses, free_ports(len(addresses)), strict=True))
+    settings = {f"yarn.resourcemanager.{name}": f"127.0.0.1:{port}" for name, port in ports.items()}
+    settings |= {f"yarn.nodemanager.{name}address": "127.0.0.1:0" for name in ("", "localizer.", "webapp.")}
+    settings |= {
+        "yarn.resourcemanager.hostname": "127.0.0.1",
+        "yarn.nodemanager.hostname": "127.0.0.1",
+        "yarn.nodemanager.local-dirs": "${node}/local",
+        "yarn.nodemanager.log-dirs": "${node}/logs",
+        "yarn.nodemanager.env-whitelist": ",".join(inherited),
+        "yarn.nodemanager.user-home-dir": folder / "home",
+        "yarn.nodemanager.disk-health-checker.enable": "false",
+        "yarn.nodemanager.vmem-check-enabled": "false",
+        "yarn.resourcemanager.nodemanagers.heartbeat-interval-ms": 200,
+        "yarn.nm.liveness-monitor.expiry-interval-ms": 20_000,  # a dead node is otherwise missed for ten minutes
+        "yarn.scheduler.capacity.root.queues": "default",
+        "yarn.scheduler.capacity.root.default.capacity": 100,
+        "yarn.scheduler.capacity.maximum-am-resource-percent": 1,
+    }
+    _write_site(folder, "yarn", settings)
+    with contextlib.ExitStack() as stack:
+        url, _ = stack.enter_context(hdfs(folder))
+        stack.enter_context(_hadoop(folder, "resourcemanager", "yarn.server.resourcemanager.ResourceManager"))
+        nodes = []
+        for name in ("node-0", "node-1"):
+            nodes.append(_hadoop(folder, name, "yarn.server.nodemanager.NodeManager", java=[f"-Dnode={folder / name}"]))
+            stack.enter_context(nodes[-1])
+            stack.callback(kill_tree, nodes[-1].pid)  # each container has a process group of its own
+        for node in nodes:
+            wait_for(lambda node=node: "Registered with ResourceManager" in node.output, node)
+        yield url, {"HADOOP_CONF_DIR": str(folder / "conf")}
 
 
 @contextlib.contextmanager
@@ -161,7 +219,7 @@ def fuse(folder):
             subprocess.run(["fusermount3", "-uz", mount], check=True)
 
 
-SERVERS = {server.__name__: server for server in (disk, s3, azure, hdfs, fuse)}
+SERVERS = {server.__name__: server for server in (disk, s3, azure, hdfs, yarn, fuse)}
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch, SERVERS[sys.argv[1]](Path(scratch)) as (url, variables):
