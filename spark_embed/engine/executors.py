@@ -19,6 +19,8 @@ MEGABYTE = 1 << 20
 IDLE_WORKER_BYTES = 250 * MEGABYTE
 FEWEST_WORKER_BYTES = 16 * MEGABYTE
 USABLE_FRACTION = 0.75  # the rest is for what passes through a worker, and for other processes
+ADVISED_ROOM = 1024 * MEGABYTE
+OVERHEAD, ADDRESS_SPACE = "spark.executor.memoryOverhead", "spark.executor.pyspark.memory"
 PATIENCE_SECONDS = 30
 CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
@@ -67,14 +69,19 @@ def worker_bytes(engine: Engine, megabytes: int | None, workers: int) -> int:
     slots = engine.local_slots or int(conf.get("spark.executor.cores", engine.task_cores)) // engine.task_cores
     at_once = max(1, min(workers, slots))
     free, address_room, address_limit = _memory() if engine.local_slots else engine.once(_memory)
-    rooms = {"use a machine with more free memory": free // at_once}
-    if address_limit:
-        rooms["raise spark.executor.pyspark.memory"] = address_room
+    # The room for one worker, by the setting that limits it, with that setting's value and how many workers share it.
+    rooms = [(free // at_once, "", 0, 1)]
+    if address_limit:  # Spark divides it between an executor's cores
+        limit = _bytes(conf.get(ADDRESS_SPACE, "0"))
+        rooms.append((address_room, ADDRESS_SPACE, limit, max(1, limit // address_limit)))
     if conf.get("spark.master", "").startswith(("yarn", "k8s")):
-        rooms["raise spark.executor.memoryOverhead"] = _container_bytes(conf) // at_once
-    remedy, room = min(rooms.items(), key=lambda each: each[1])
+        overhead = _overhead_bytes(conf)
+        rooms.append(((overhead + _bytes(conf.get(ADDRESS_SPACE, "0"))) // at_once, OVERHEAD, overhead, at_once))
+    room, setting, value, sharers = min(rooms)
     if (usable := int(USABLE_FRACTION * (room - IDLE_WORKER_BYTES))) < FEWEST_WORKER_BYTES:
         needed = (IDLE_WORKER_BYTES + FEWEST_WORKER_BYTES / USABLE_FRACTION) / MEGABYTE
+        advised = (value + sharers * (ADVISED_ROOM - room)) // MEGABYTE
+        remedy = f"add --conf {setting}={advised}m, or more" if setting else "use a machine with more free memory"
         raise SparkEmbedError(
             f"a worker needs {needed:,.0f} MB, {at_once} at once, and each has room for {room // MEGABYTE:,}; {remedy}"
         )
@@ -91,14 +98,13 @@ def _memory() -> tuple[int, int, int]:
     return free, limit - psutil.Process().memory_info().vms, limit
 
 
-def _container_bytes(conf: dict[str, str]) -> int:
+def _overhead_bytes(conf: dict[str, str]) -> int:
     """What YARN or Kubernetes leave to Python beside the executor's heap."""
     factor = float(
         conf.get("spark.executor.memoryOverheadFactor", 0.4 if conf["spark.master"].startswith("k8s") else 0.1)
     )
     usual = max(384 * MEGABYTE, int(factor * _bytes(conf.get("spark.executor.memory", "1g"))))
-    overhead = _bytes(conf.get("spark.executor.memoryOverhead", "0")) or usual
-    return overhead + _bytes(conf.get("spark.executor.pyspark.memory", "0"))
+    return _bytes(conf.get(OVERHEAD, "0")) or usual
 
 
 def _bytes(size: str) -> int:

@@ -135,7 +135,7 @@ def test_memory_advice_works_and_the_model_passes_no_message(standalone, tmp_pat
     arguments = ["jobs/run.py", tmp_path / "words.txt", "--out", store, *flags(dim=512, min_count=1, epochs=1)]
     conf = {"driver.maxResultSize": "8m", "rpc.message.maxSize": 8, "executor.pyspark.memory": "980m"}
     refusal = standalone.submit(tmp_path, *arguments, conf=conf).finish(1)
-    advice = re.search(r"^spark-embed: sgns .* needs [\d,]+ bytes .* add --conf spark\.(\S+)=(\w+),", refusal, re.M)
+    advice = re.search(r"^spark-embed: a worker needs [\d,]+ MB.* add --conf spark\.(\S+)=(\w+),", refusal, re.M)
     assert advice, refusal
     standalone.submit(tmp_path, *arguments, conf=conf | {advice[1]: advice[2]}).finish()
     assert vectors(store).nbytes > 50e6

@@ -67,7 +67,7 @@ def test_the_probe_finds_storage_that_is_not_shared(spark, corpus, tmp_path):
 def test_a_container_limits_its_workers(master):
     conf = {"spark.master": master, "spark.executor.cores": "2", "spark.executor.memoryOverhead": "400m"}
     cluster = SimpleNamespace(conf=conf, local_slots=None, task_cores=1, once=lambda *_: (1 << 40, 0, 0))
-    with pytest.raises(SparkEmbedError, match=r"2 at once.*raise spark\.executor\.memoryOverhead"):
+    with pytest.raises(SparkEmbedError, match=r"2 at once.*spark\.executor\.memoryOverhead=2048m"):
         worker_bytes(cluster, None, 4)
     conf["spark.executor.memoryOverhead"] = "4g"
     assert 1 << 30 < worker_bytes(cluster, None, 4) < 2 << 30

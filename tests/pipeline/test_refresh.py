@@ -368,7 +368,9 @@ def test_a_dataframe_is_known_by_its_texts_and_ids(count, spark, store):
     count(frame("a", "b"))
     count(frame("c", "d"))
     assert ids() == ["c", "d"]
-    count(frame("e", "f"), append=True)
+    with pytest.raises(SparkEmbedError, match="--rewritten keep"):  # the ids may only have been made anew
+        count(frame("e", "f"), append=True)
+    count(frame("e", "f"), append=True, rewritten="keep")
     assert count(frame("f", "e").repartition(3), append=True).outcome == "unchanged"
     assert ids() == ["c", "d", "e", "f"]
 
