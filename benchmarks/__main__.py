@@ -23,6 +23,7 @@ from benchmarks import (
     training,
     workers,
     writers,
+    yarn,
 )
 from benchmarks.measure import REPOSITORY, measure
 from benchmarks.page import write_page
@@ -45,6 +46,7 @@ SUITES = {
         *(releases.earlier_release, workers.workers_time, large_models.large_vocabulary, large_models.bytes_moved),
         *(factors.large_factors, events.event_speed, writers.one_writer, growth.storage_requests, growth.many_shards),
         neighbours.neighbour_table,
+        yarn.yarn,
         # These keep a Spark session in this process, so they come last.
         refresh.one_shard,
         *(workers.workers_skipgram, workers.workers_cbow, workers.workers_fasttext, workers.workers_glove),
