@@ -16,6 +16,7 @@ import spark_embed
 from benchmarks.measure import REPOSITORY
 from spark_embed.base import files
 from spark_embed.engine.in_process import InProcessEngine
+from spark_embed.store.store import latest_manifest
 from tests.cluster import servers
 from tests.cluster.support import METHODS, flags, text, vectors, wait_for
 from tests.cluster.yarn import Job
@@ -28,10 +29,10 @@ LEASE_SECONDS = 90  # longer than YARN takes to start a driver again
 def yarn(bench):
     with tempfile.TemporaryDirectory(dir=bench.work) as folder:
         subprocess.run([REPOSITORY / "benchmarks/make_archive.sh", folder, sys.executable], check=True)
-        yield from with_archive(Path(folder))
+        yield from with_archive(Path(folder), [on_s3, lost_driver, lost_node])  # the node stays lost
 
 
-def with_archive(folder):
+def with_archive(folder, cases):
     with contextlib.ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=folder)))
         home, variables = stack.enter_context(servers.yarn(scratch))
@@ -39,7 +40,7 @@ def with_archive(folder):
         _, s3_variables = stack.enter_context(servers.s3(scratch / "s3"))
         stack.enter_context(mock.patch.dict(os.environ, variables | s3_variables))
         cluster = Cluster(folder, scratch, home)
-        for case in (on_s3, lost_driver, lost_node):  # the node stays lost
+        for case in cases:
             began = time.monotonic()
             name, job, store, methods = case(cluster)
             seconds = time.monotonic() - began
@@ -94,20 +95,25 @@ def on_s3(cluster):
 
 
 def lost_driver(cluster):
-    # In a PID namespace of its own, a driver cannot see that the last one is dead, just as on another machine.
+    # The first driver gets a PID namespace of its own, so the next cannot see that it is dead, as on another machine.
     store, apart = f"{cluster.home}/lost-driver", cluster.scratch / "python-apart"
     unshare = "unshare --user --map-root-user --pid --fork --mount-proc --kill-child"
-    apart.write_text(f'#!/bin/sh\nexec {unshare} "{cluster.python}" "$@"\n')
+    apart.write_text(
+        f'#!/bin/sh\ncase $CONTAINER_ID in *_01_000001) apart="{unshare}" ;; esac\n'
+        f'exec $apart "{cluster.python}" "$@"\n'
+    )
     apart.chmod(0o755)
     with cluster.submit(store, {"pyspark.driver.python": apart}, lease_seconds=LEASE_SECONDS) as job:
         wait_for(lambda: "round 3," in job.said(), job)
         ((driver, _),) = cluster.containers(".ApplicationMaster")
-        driver.kill()  # only the JVM: it is for YARN to end the Python
-        (run,) = files.names(f"{store}/heartbeats")
+        lease = latest_manifest(store)[1].lease
+        assert lease.namespace != os.readlink("/proc/self/ns/pid")
+        for process in [*driver.children(recursive=True), driver]:  # Python first, or it would give up its lease
+            kill_tree(process.pid)
         while not job.said(2):
             assert job.poll() is None, job.output
             with contextlib.suppress(FileNotFoundError):  # the next driver removes it
-                beat = float(bytes(files.read(f"{store}/heartbeats/{run}")))
+                beat = float(bytes(files.read(f"{store}/heartbeats/{lease.run}")))
             time.sleep(0.5)
         silence = time.time() - beat
         job.finish()
