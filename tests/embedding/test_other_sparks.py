@@ -13,13 +13,13 @@ from spark_embed import WordVectors
 SERVER = """
 import sys
 from pyspark import SparkConf, SparkContext
+from spark_embed.engine.session import LOCAL_CONF, LOCAL_JVM
 
-conf = {
+conf = LOCAL_CONF | {
     "spark.plugins": "org.apache.spark.sql.connect.SparkConnectPlugin",
     "spark.connect.grpc.binding.address": "127.0.0.1",
     "spark.connect.grpc.binding.port": sys.argv[1],
-    "spark.driver.host": "127.0.0.1",
-    "spark.ui.enabled": "false",
+    "spark.driver.extraJavaOptions": LOCAL_JVM,
 }
 with SparkContext("local[1]", conf=SparkConf().setAll(conf.items())):
     print("listening", flush=True)

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 from spark_embed import Store
-from spark_embed.engine.session import LOCAL_JVM
+from spark_embed.engine.session import LOCAL_CONF, LOCAL_JVM
 from tests.cluster.support import ROOT, Process
 from tests.corpora import rows
 
@@ -16,13 +16,11 @@ deltalake = pytest.importorskip("deltalake")
 iceberg_tables = pytest.importorskip("pyiceberg.table")
 
 EXTENSIONS = "io.delta.sql.DeltaSparkSessionExtension,org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions"
-CONF = {
+CONF = LOCAL_CONF | {
     "spark.sql.extensions": EXTENSIONS,
     "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
     "spark.sql.catalog.lake": "org.apache.iceberg.spark.SparkCatalog",
     "spark.sql.catalog.lake.type": "hadoop",
-    "spark.driver.bindAddress": "127.0.0.1",
-    "spark.ui.enabled": "false",
     # The tables are tiny.
     "spark.sql.shuffle.partitions": 1,
     "spark.databricks.delta.snapshotPartitions": 1,
