@@ -41,7 +41,7 @@ def kernel_limit(bench):
     store = spark_embed.Store(bench.store)
     words, counts, _ = Vocabulary.of(store).read().values()
     tokens = np.concatenate([read_segment(held.name).ids_in(words) for held in tokenized_corpus(store).segments])
-    keep, nothing = keep_probabilities(counts, 1e-4, counts.sum()), np.empty(0, np.float32)
+    keep, nothing = keep_probabilities(counts, 1e-4, counts.sum(), len(counts)), np.empty(0, np.float32)
     tables = (keep * (2**32 - 1)).astype(np.uint32), alias_table(counts**0.75)
     for dim in (100, 300):
         objective = Objective(

@@ -20,6 +20,7 @@ IDLE_WORKER_BYTES = 250 * MEGABYTE
 FEWEST_WORKER_BYTES = 16 * MEGABYTE
 USABLE_FRACTION = 0.75  # the rest is for what passes through a worker, and for other processes
 ADVISED_ROOM = 1024 * MEGABYTE
+ALLOCATOR_RESERVE = 1024 * MEGABYTE  # of address space, which Arrow takes as soon as the limit allows it
 OVERHEAD, ADDRESS_SPACE = "spark.executor.memoryOverhead", "spark.executor.pyspark.memory"
 PATIENCE_SECONDS = 30
 CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
@@ -80,7 +81,8 @@ def worker_bytes(engine: Engine, megabytes: int | None, workers: int) -> int:
     room, setting, value, sharers = min(rooms)
     if (usable := int(USABLE_FRACTION * (room - IDLE_WORKER_BYTES))) < FEWEST_WORKER_BYTES:
         needed = (IDLE_WORKER_BYTES + FEWEST_WORKER_BYTES / USABLE_FRACTION) / MEGABYTE
-        advised = (value + sharers * (ADVISED_ROOM - room)) // MEGABYTE
+        wanted = ADVISED_ROOM + ALLOCATOR_RESERVE * (setting == ADDRESS_SPACE)
+        advised = (value + sharers * (wanted - room)) // MEGABYTE
         remedy = f"add --conf {setting}={advised}m, or more" if setting else "use a machine with more free memory"
         raise SparkEmbedError(
             f"a worker needs {needed:,.0f} MB, {at_once} at once, and each has room for {room // MEGABYTE:,}; {remedy}"

@@ -72,7 +72,7 @@ def _of_word2vec(made: Snapshot, model: str, start: int, stop: int) -> Sides:
     trained, settings, counts = _trained(made, model), made.vectors(model).recipe.settings, Vocabulary.of(made).counts()
     exponent = Word2Vec.when_unset["noise_exponent"] if settings.noise_exponent is None else settings.noise_exponent
     # A word that subsampling thins out follows more often than the model has seen.
-    biases = exponent * np.log(counts) - np.log(keep_probabilities(counts, settings.sample, counts.sum()))
+    biases = exponent * np.log(counts) - np.log(keep_probabilities(counts, settings.sample, counts.sum(), len(counts)))
     biases -= np.log(np.sum(counts**exponent, dtype=float))
     return trained.inputs(start, stop), trained.matrix.read(start, stop), biases[start:stop]
 

@@ -20,10 +20,12 @@ write_rows = cooccurrence._write_rows
 
 
 def write_or_die(*arguments):
-    """Rows are written by the receivers, so every sender's output exists. The first to come kills its executor."""
+    """Rows are written by the receivers, so every sender's output exists. The first kills all executors."""
     with contextlib.suppress(FileExistsError):
         Path(logs, "killed").mkdir()
-        next(parent for parent in psutil.Process().parents() if "--executor-id" in parent.cmdline()).kill()
+        own = next(parent for parent in psutil.Process().parents() if "--executor-id" in parent.cmdline())
+        for executor in [each for each in own.parent().children() if "--executor-id" in each.cmdline()]:
+            executor.kill()
         os._exit(1)
     return write_rows(*arguments)
 
@@ -40,6 +42,7 @@ settings = {
     "scheduler.minRegisteredResourcesRatio": 1,
     "scheduler.maxRegisteredResourcesWaitingTime": "300s",
     "shuffle.io.maxRetries": 0,
+    "python.daemon.module": "spark_embed.engine.daemon",
     "ui.enabled": "false",
     "eventLog.enabled": "true",
     "eventLog.dir": logs,

@@ -110,7 +110,7 @@ def test_noise_is_drawn_by_its_weights():
 
 def test_subsampling():
     fractions = np.array([0.0026, 0.00746, 1 - 0.0026 - 0.00746])
-    assert keep_probabilities(fractions, 0.001, 1) == pytest.approx([1, 0.5, 0.033], abs=0.002)
+    assert keep_probabilities(fractions, 0.001, 1, 5000) == pytest.approx([1, 0.5, 0.033], abs=0.002)
     kept = slopes_per_row([0, 1, 2, 3] * 20_000, objective(4, 1, 1, np.ones(WORDS), keep=(0.1, 0.5, 1)))[1][WORDS:]
     assert kept[:4] / kept[3] == pytest.approx([0.1, 0.5, 1, 1], abs=0.01)
 
@@ -156,7 +156,9 @@ def test_a_loss_past_2_to_the_27_is_still_summed_exactly():
 
 def test_subsampling_takes_counts_past_32_bits():
     counts = np.array([3, 1, 1]) * 10**9
-    assert keep_probabilities(counts, 1e-3, 5 * 10**9) == pytest.approx(keep_probabilities(counts // 10**9, 1e-3, 5))
+    assert keep_probabilities(counts, 1e-3, 5 * 10**9, 5000) == pytest.approx(
+        keep_probabilities(counts // 10**9, 1e-3, 5, 5000)
+    )
 
 
 def test_slopes_bound_those_of_a_trained_model():

@@ -40,10 +40,11 @@ def route_of(data: str, share: Share) -> str:
     return f"{data}/{share.name}-route.arrow"
 
 
-def keep_probabilities(counts: np.ndarray, threshold: float, tokens: int) -> np.ndarray:
-    if not threshold:
+def keep_probabilities(counts: np.ndarray, sample: float, tokens: int, words: int) -> np.ndarray:
+    if not sample:
         return np.ones(len(counts))
-    fractions = counts / tokens
+    # In a small vocabulary every word passes the usual threshold, but one of average count is not a frequent word.
+    threshold, fractions = max(sample, 1 / words), counts / tokens
     return np.minimum(1, (np.sqrt(fractions / threshold) + 1) * threshold / fractions)
 
 
@@ -77,9 +78,7 @@ class WorkingSets:
         """Returns the bytes that a worker will hold for the share."""
         layout, (words, in_share) = self.layout, self._words(share)
         counts = layout.counts_of(words)
-        # In a small vocabulary every word passes the usual threshold, but one of average count is not a frequent word.
-        threshold = self.sample and max(self.sample, 1 / layout.words)
-        keep = keep_probabilities(counts, threshold, layout.vocabulary.tokens)
+        keep = keep_probabilities(counts, self.sample, layout.vocabulary.tokens, layout.words)
         rows = np.concatenate([words, words + np.int32(layout.words)])
         extras, holders, pairs = Extras(np.empty(0, np.int64), words[:0]), words[:0], words[:0]
         if layout.buckets:
