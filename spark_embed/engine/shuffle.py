@@ -50,7 +50,8 @@ def shuffle_frame(numbers: Any, groups: Groups, emit: Emit[Item], hops: Sequence
 
 
 def own_group(groups: list[Item], numbers: Iterator[pa.RecordBatch]) -> Item:
-    return groups[next(numbers)["id"][0].as_py()]
+    (batch,) = numbers  # to their end, or Spark would start a new Python worker for the next task
+    return groups[batch["id"][0].as_py()]
 
 
 def _relay(hop: Hop, following: Hop | None, cores: int, group: Callable, arrived: Any) -> Iterable[tuple[int, Any]]:

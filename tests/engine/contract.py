@@ -1,5 +1,6 @@
 """What every engine must do. `python contract.py MASTER` checks a Spark in a process of its own."""
 
+import os
 import sys
 import threading
 
@@ -27,6 +28,8 @@ def check(engine):
 
     def fail(*_):
         raise DamageError.at("/a store/file", "cut")
+
+    assert len({pid for _ in range(4) for pid in engine.map(lambda _: os.getpid(), range(2))}) <= 4  # they are reused
 
     items = [5, 0, 7, 2, 4]
     expected = [[([i, n], [f"w{i}", f"w{i + 1}"]) for i in items for n in range(key, i, 3)] for key in range(3)] + [[]]
