@@ -12,6 +12,7 @@ from benchmarks import (
     events,
     factors,
     faults,
+    fine_tuning,
     growth,
     kernel,
     large_models,
@@ -25,8 +26,8 @@ from benchmarks import (
     writers,
     yarn,
 )
-from benchmarks.measure import REPOSITORY, measure
-from benchmarks.page import write_page
+from benchmarks.measure import REPOSITORY, measure, release_and_processor
+from benchmarks.page import MEASURED_WITH, write_page
 
 RESULTS = Path(__file__).with_name("results.json")
 SUITES = {
@@ -44,14 +45,21 @@ SUITES = {
         ),
         *(size.tenfold, size.counting_memory, size.shapes, size.two_workers, size.estimates, size.billion),
         *(releases.earlier_release, workers.workers_time, large_models.large_vocabulary, large_models.bytes_moved),
-        *(factors.large_factors, events.event_speed, writers.one_writer, growth.storage_requests, growth.many_shards),
-        neighbours.neighbour_table,
+        *(
+            factors.large_factors,
+            events.event_speed,
+            events.event_growth,
+            writers.one_writer,
+            growth.storage_requests,
+            growth.many_shards,
+        ),
+        *(neighbours.neighbour_table, fine_tuning.fine_tuning),
         yarn.yarn,
         # These keep a Spark session in this process, so they come last.
         refresh.one_shard,
         *(workers.workers_skipgram, workers.workers_cbow, workers.workers_fasttext, workers.workers_glove),
         *(workers.workers_settings, workers.workers_baselines),
-        *(workers.workers_fasttext_cbow, workers.workers_memory, workers.workers_big),
+        *(workers.workers_fasttext_cbow, workers.workers_big),
         *(events.event_quality, events.event_upkeep, events.event_attributes),
         *(refresh.drift, faults.faults),
     )
@@ -67,9 +75,18 @@ class Bench(argparse.Namespace):
     def vectors(self):
         return self.work / "peer.npz"
 
+    def keeps(self, row):
+        """Whether an earlier row lies outside what the options ask to renew."""
+        asked = {"Corpus": self.corpus, "Method": self.method, "Words": self.words}
+        return any(values and column in row and row[column] not in values for column, values in asked.items())
+
     def new_store(self):
         shutil.rmtree(self.store, ignore_errors=True)
         return self.store
+
+
+def saved_results():
+    return json.loads(RESULTS.read_text())
 
 
 def main():
@@ -90,8 +107,9 @@ def main():
     parser.add_argument("--corpus", action="append", choices=corpora.REAL, help="renew only this corpus's rows")
     parser.add_argument("--seeds", type=int, default=1, help="runs behind each figure of the workers suites")
     parser.add_argument("--workers", type=int, action="append", choices=workers.COUNTS, help="renew only this column")
-    parser.add_argument("--method", action="append", help="measure only this method, in the suites that loop over them")
+    parser.add_argument("--method", action="append", help="renew only this method, in the suites that loop over them")
     parser.add_argument("--words", type=int, action="append", help="size of a large vocabulary; a multiple of 800")
+    parser.add_argument("--events", type=int, default=50_000_000, help="size of the log in event_speed")
     parser.add_argument("--worker-memory", type=int, default=2048, help="megabytes, for a large vocabulary")
     parser.add_argument("--runs", type=int, default=3, help="runs of both sides behind a timing of training")
     bench = parser.parse_args(namespace=Bench())
@@ -106,18 +124,16 @@ def main():
     names = [name for name in names if name != "page"]
     if names:
         measure(["spark-embed", "warm-up"])
-    results = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
     for name in names:
-        bench.earlier = results.get(name, ())
-        others = [row for row in bench.earlier if bench.corpus and "Corpus" in row]
-        results[name] = [row for row in others if row["Corpus"] not in bench.corpus]
+        bench.earlier = saved_results().get(name, ())
+        rows = list(filter(bench.keeps, bench.earlier))
         for row in SUITES[name](bench):
             print(name, row, flush=True)
-            results[name].append(
-                {key: round(value, 4) if isinstance(value, float) else value for key, value in row.items()}
-            )
-            RESULTS.write_text(json.dumps(results, indent=1) + "\n")
-    write_page(results)
+            row = {key: round(value, 4) if isinstance(value, float) else value for key, value in row.items()}
+            rows.append(row | {MEASURED_WITH: release_and_processor()})
+            # Read anew, since suites that time nothing may run side by side.
+            RESULTS.write_text(json.dumps(saved_results() | {name: rows}, indent=1) + "\n")
+    write_page(saved_results())
 
 
 main()

@@ -19,6 +19,7 @@ from spark_embed.vectors.next_item import read_sequences, score_of
 RETAIL = {"item_column": "StockCode", "sequence_column": "InvoiceNo", "time_column": "InvoiceDate"}
 GENERATED = {"item_column": "item", "sequence_column": "session", "time_column": "time"}
 EVENTS_PER_FILE = 2_000_000
+SHAPE = {"epochs": 3, "window": 5}
 
 
 def retail(bench, shuffled=False):
@@ -109,29 +110,36 @@ def generated(bench, events, items=100_000):
     return folder
 
 
-def event_speed(bench, events=50_000_000, epochs=3, window=5):
+def _our_run(bench, log):
+    return ours("run", [log], bench.store, direction="both", negatives=5, **SHAPE, **GENERATED)
+
+
+def event_speed(bench):
     """All train skip-gram with the same window on both sides. Where they have them: 5 negatives, no subsampling."""
-    log, shape = generated(bench, events), {"epochs": epochs, "window": window}
-
-    def our_run(log):
-        return ours("run", [log], bench.store, direction="both", negatives=5, **shape, **GENERATED)
-
-    def row(job, count, measured, **more):
-        return {
-            "Job": job,
-            "Events": count,
-            "Seconds": measured.seconds,
-            "Largest Python MB": measured.largest_python,
-        } | more
-
-    own = our_run(log)
-    yield row("spark-embed run", events, own, **{"Against ours": None})
-    for job, way in ("pandas and gensim", pandas_gensim), ("`collect_list` and MLlib", collect_list_mllib):
-        arguments = json.dumps({"log": str(log), **shape})
+    log = generated(bench, bench.events)
+    own = _our_run(bench, log)
+    for label, way in ("pandas and gensim", pandas_gensim), ("`collect_list` and MLlib", collect_list_mllib):
+        arguments = json.dumps({"log": str(log), **SHAPE})
         other = measure([sys.executable, "-m", "benchmarks.events", way.__name__, arguments])
-        yield row(job, events, other, **{"Against ours": times(other.seconds, own.seconds)})
-    larger = our_run(generated(bench, 10 * events))
-    yield row("spark-embed run", 10 * events, larger, **{"Against ours": times(larger.seconds, own.seconds)})
+        yield {
+            "Events": bench.events,
+            "Whole s": own.seconds,
+            "Peer": label,
+            "Peer s": other.seconds,
+            "Ratio": times(other.seconds, own.seconds),
+        }
+
+
+def event_growth(bench):
+    for events in bench.events, 10 * bench.events:
+        run = _our_run(bench, generated(bench, events))
+        yield {
+            "Events": events,
+            "Whole s": run.seconds,
+            "Training s": run.step("vectors/sgns"),
+            "Largest Python process MB": run.largest_python,
+            "All processes MB": run.megabytes,
+        }
 
 
 def pandas_gensim(log, epochs, window):

@@ -3,6 +3,8 @@
 import contextlib
 import json
 import os
+import platform
+import re
 import shutil
 import subprocess
 import sys
@@ -45,6 +47,13 @@ class Measured:
     @property
     def without_start(self):
         return self.record["seconds"] - self.record["spark_start_seconds"]
+
+
+def release_and_processor():
+    described = Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.*)", described.read_text()) if described.exists() else None
+    processor = re.sub(r"\(R\)| Processor", "", named[1]) if named else platform.machine()
+    return f"Release {spark_embed.__version__} on {CORES} cores, {processor}"
 
 
 def measure(command, stdin=None, stdout=None):

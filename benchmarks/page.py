@@ -7,6 +7,7 @@ from benchmarks.measure import REPOSITORY
 PAGE = REPOSITORY / "docs" / "benchmarks.md"
 # The page names the suites of each table: <!-- suites: a b -->, then the table, then <!-- end -->.
 SLOT = re.compile(r"(<!-- suites: (.*?) -->\n).*?(<!-- end -->)", re.DOTALL)
+MEASURED_WITH = "measured with"
 
 
 def cell(column, value):
@@ -17,15 +18,22 @@ def cell(column, value):
 
 
 def table(rows):
-    if not rows:
-        return "Not measured.\n"
-    lines = [list(rows[0]), ["---"] * len(rows[0]), *([cell(*item) for item in row.items()] for row in rows)]
+    columns = [column for column in rows[0] if column != MEASURED_WITH]
+    lines = [columns, ["---"] * len(columns), *([cell(column, row[column]) for column in columns] for row in rows)]
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+
+def tables(rows):
+    """One for each release and processor, whose seconds cannot be compared with another's."""
+    groups = {}
+    for row in rows:
+        groups.setdefault(row[MEASURED_WITH], []).append(row)
+    return "\n".join(f"*{setup}:*\n\n{table(own)}" for setup, own in groups.items()) or "Not measured.\n"
 
 
 def write_page(results):
     def filled(slot):
-        return slot[1] + table([row for suite in slot[2].split() for row in results.get(suite, ())]) + slot[3]
+        return slot[1] + tables([row for suite in slot[2].split() for row in results.get(suite, ())]) + slot[3]
 
     PAGE.write_text(SLOT.sub(filled, PAGE.read_text()))
     plotted = ("skipgram", "cbow", "fasttext", "glove", "baselines")

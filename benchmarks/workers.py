@@ -9,6 +9,7 @@ from spark_embed.engine.session import local_session
 
 COUNTS = (1, 2, 8, 32, 128)
 METHODS = ("sgns", "cbow", "fasttext")
+LIMITED = "1, with memory for a quarter of the model"
 
 
 def series(bench, label, corpus, counts=COUNTS, **options):
@@ -26,7 +27,8 @@ def series(bench, label, corpus, counts=COUNTS, **options):
     counts = [workers for workers in counts if workers in (bench.workers or COUNTS)]
     scores = {str(workers): np.mean([score(workers, seed + 1) for seed in range(bench.seeds)]) for workers in counts}
     row = {"Job": label, "Seeds": bench.seeds} | dict.fromkeys(map(str, COUNTS))
-    kept = next((each for each in bench.earlier if bench.workers and each["Job"] == label), row)
+    kept = next((each for each in bench.earlier if bench.workers and each.get("Job") == label), row)
+    print(label, scores, flush=True)
     return kept | {"Seeds": min(kept["Seeds"], bench.seeds)} | scores
 
 
@@ -51,24 +53,14 @@ def workers_fasttext_cbow(bench):
     yield series(bench, "fastText CBOW", corpora.wiki(bench), (1, 32), method="fasttext-cbow")
 
 
-def _at_size(bench, label, corpus, method, counts):
-    """Also with memory for a quarter of the model. Rounds per epoch do not depend on the size of the corpus."""
-    row = series(bench, label, corpus, counts, method=method)
-    model = spark_embed.Store(bench.store).vectors(method).training.matrix
-    quarter = model.rows * model.width >> 20  # of four bytes a value
-    limited = series(bench, label, corpus, (1,), method=method, worker_memory=quarter)
-    return row | {"A quarter of the memory": limited["1"]}
-
-
-def workers_memory(bench):
-    for method in bench.method or METHODS:
-        yield _at_size(bench, f"{method} on wiki", corpora.wiki(bench), method, (1,))
-
-
 def workers_big(bench):
-    """On the corpus that --big names."""
+    """On the corpus that --big names. Rounds per epoch do not depend on the size of the corpus."""
     for method in (bench.method or METHODS) if bench.big else ():
-        yield _at_size(bench, f"{method} on big", bench.big, method, (1, 8, 32, 128))
+        scores = series(bench, method, bench.big, (1, 8, 32, 128), method=method)
+        model = spark_embed.Store(bench.store).vectors(method).training.matrix
+        quarter = model.rows * model.width >> 20  # of four bytes a value
+        limited = series(bench, method, bench.big, (1,), method=method, worker_memory=quarter)["1"]
+        yield {"Method": method} | {key: scores[key] for key in ("1", "8", "32", "128")} | {LIMITED: limited}
 
 
 def workers_time(bench):
