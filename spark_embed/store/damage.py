@@ -3,6 +3,8 @@
 import contextlib
 from collections.abc import Iterator
 
+import msgspec
+
 from spark_embed.base.errors import DamageError
 
 
@@ -15,7 +17,7 @@ def noticing_damage(url: str) -> Iterator[None]:
         yield
     except FileNotFoundError:
         raise DamageError.at(url, "there is no such file") from None
-    except (pa.ArrowException, OSError, ValueError, IndexError) as error:
+    except (pa.ArrowException, msgspec.DecodeError, OSError, ValueError, IndexError) as error:
         if getattr(error, "errno", None) or isinstance(error, MemoryError):
             raise
         raise DamageError.at(url, ascii(str(error))[1:-1]) from error
