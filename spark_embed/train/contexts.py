@@ -38,15 +38,14 @@ def contexts_step(trainer: type[Trainer], model: str, settings: Settings) -> Ste
 
 
 def _make(sides: SidesOf, model: str, job: Job) -> ContextsArtifact:
-    vectors = job.made.vectors(model)
-    ranges = even_ranges(vectors.words, -(-2 * vectors.words * vectors.dim // PART_VALUES))
+    # A word that only --init-from has was not trained, and so has no score.
+    words, dim = job.made.vocabulary.words, job.made.vectors(model).dim
+    ranges = even_ranges(words, -(-2 * words * dim // PART_VALUES))
     job.engine.map(partial(_write_known, sides, job.made, model, job.folder), enumerate(ranges))
     ends = tuple(stop for _, stop in ranges)
     if sides is _of_word2vec and Attributes.of(job.made):
-        ends += (
-            *job.engine.once(_write_new_items, job.made, model, job.folder, len(ends), PART_VALUES // vectors.dim),
-        )
-    return ContextsArtifact(tables=(job.name,), dim=vectors.dim, ends=ends, candidates=vectors.words)
+        ends += tuple(job.engine.once(_write_new_items, job.made, model, job.folder, len(ends), PART_VALUES // dim))
+    return ContextsArtifact(tables=(job.name,), dim=dim, ends=ends, candidates=words)
 
 
 def _write_known(

@@ -77,6 +77,16 @@ def test_a_session_is_continued_from_its_end(shop):
         Recommender.of(shop).recommend("sold-out")
 
 
+@pytest.mark.parametrize("method", ["sgns", "glove"])
+def test_a_start_may_have_items_that_the_log_lacks(run, shop, store, tmp_path, method):
+    log = walks().query("item < 50")
+    run(saved(tmp_path / "log.csv", log), init_from=shop, method=method, tables=f"recommendations/{method}")
+    assert len(Store(store).read(f"vectors/{method}")) == ITEMS
+    offered = Store(store).read(f"recommendations/{method}")["recommended"].to_pylist()
+    assert set(offered) == set(map(str, range(50)))
+    assert evaluate_next(store, tmp_path / "log.csv")[0].hit_rate > 0.9
+
+
 def test_text_can_have_recommendations_too(engine, store, tmp_path):
     corpus = write_shards(tmp_path / "text", topic_lines(200))
     spark_embed.run(corpus, store, tables="recommendations/cbow", dim=8, epochs=1, spark=engine, quiet=True)
