@@ -13,9 +13,11 @@ from spark_embed.engine.java import class_archive
 from spark_embed.engine.session import start_context
 from spark_embed.kernels import jit
 from spark_embed.train.methods import METHODS
+from spark_embed.vectors.next_item import evaluate_next
 
 # Enough lines for two workers to merge, and enough rare words for counting to outgrow a task of one megabyte.
 TEXT = "".join(f"word{line % 7} word{line % 11} word{line % 13} rare{line}\n" for line in range(12_000))
+EVENTS = "user,item,time\n" + "".join(f"{event // 9},{event % 13},{event}\n" for event in range(900))
 
 
 def warm_up_arguments(parser: ArgumentParser) -> None:
@@ -47,3 +49,9 @@ def _use_every_kernel(folder: Path) -> None:
     small: dict[str, Any] = {"dim": 4, "epochs": 1, "sample": 0, "quiet": True}
     run(corpus, store, method=list(METHODS), tables="tfidf", workers=2, task_memory=1, **small)
     embed_files(corpus, store, folder / "embedded")
+    (added := folder / "added.txt").write_text("word1 new\n" * 5)
+    run(corpus, other := folder / "other", phrases=True, context="document", tables="cooccurrence", **small)
+    run(added, other, append=True, force=True, quiet=True)
+    (log := folder / "log.csv").write_text(EVENTS)
+    run(log, shop := folder / "shop", item_column="item", sequence_column="user", time_column="time", **small)
+    evaluate_next(shop, log)

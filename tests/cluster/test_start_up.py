@@ -1,5 +1,6 @@
 """What our command says when Spark starts or cannot, and the checks before the work."""
 
+import re
 import shutil
 from types import SimpleNamespace
 
@@ -78,7 +79,10 @@ def test_after_warming_up_java_uses_the_archive_and_nothing_is_compiled(corpus, 
     cache, loaded = tmp_path / "a cache", tmp_path / "loaded.log"
     said = command(tmp_path, "warm-up", XDG_CACHE_HOME=cache).finish()
     made = set(cache.rglob("*"))
-    assert len({path.name for path in (*cache.rglob("*.nbc"), *ROOT.glob("spark_embed/kernels/compiled/*/*"))}) > 20
+    kernels = ROOT / "spark_embed/kernels"
+    compiled = {path.name.partition("-")[0] for path in (*cache.rglob("*.nbc"), *kernels.glob("compiled/*/*"))}
+    defined = re.findall(r"@kernel\ndef (\w+)", "".join(path.read_text() for path in kernels.glob("*.py")))
+    assert len(defined) > 20 and not set(defined) - compiled
     logging = f"-Xlog:class+load:file={loaded}"
     command(
         tmp_path, "run", corpus, "--out", tmp_path / "store", XDG_CACHE_HOME=cache, JAVA_TOOL_OPTIONS=logging
