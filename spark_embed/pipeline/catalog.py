@@ -98,31 +98,38 @@ def _properties(spark: Any, name: str) -> dict[str, str]:
 def _write_views(spark: Any, database: str, snapshot: Snapshot) -> None:
     queries, owner = _queries(snapshot), _owner(snapshot)
     spark.sql(f"CREATE DATABASE IF NOT EXISTS {database}")
+    _check_names(_views_in(spark, database), queries, _OWNER)
     for name, query in queries.items():
         spark.sql(f"CREATE OR REPLACE VIEW {database}.{quoted(name)} TBLPROPERTIES ('{_OWNER}' = '{owner}') AS {query}")
     _drop_views(spark, database, snapshot, kept=queries)
 
 
 def _drop_views(spark: Any, database: str, snapshot: Snapshot, kept: Container[str] = ()) -> None:
-    for view in spark.sql(f"SHOW VIEWS IN {database}").collect():
-        name = f"{database}.{quoted(view.viewName)}"
-        is_dropped = not view.isTemporary and view.viewName not in kept
-        if is_dropped and _properties(spark, name).get(_OWNER) == _owner(snapshot):
-            spark.sql(f"DROP VIEW {name}")
+    for name, properties in _views_in(spark, database).items():
+        if name not in kept and properties.get(_OWNER) == _owner(snapshot):
+            spark.sql(f"DROP VIEW {database}.{quoted(name)}")
+
+
+def _views_in(spark: Any, database: str) -> dict[str, dict[str, str]]:
+    """The properties of each."""
+    names = [view.viewName for view in spark.sql(f"SHOW VIEWS IN {database}").collect() if not view.isTemporary]
+    return {name: _properties(spark, f"{database}.{quoted(name)}") for name in names}
+
+
+def _check_names(found: dict[str, dict[str, str]], wanted: Container[str], mark: str) -> None:
+    """Only what has our mark among its properties may be replaced."""
+    for name, properties in sorted(found.items()):
+        if name in wanted and mark not in properties:
+            raise _NameTaken(f"{name} is there already, and is none of ours; drop it, or change --catalog")
 
 
 def _write_tables(spark: Any, database: str, snapshot: Snapshot, version: int) -> None:
     """One commit for each table. Its rows are copied only if they come from other files than last time."""
-    # Hive's metastore takes no hyphen in a table's name.
-    queries = {name.replace("-", "_"): query for name, query in _queries(snapshot).items()}
-    if len(queries) < len(snapshot.tables):
-        raise _NameTaken("two models' names differ only in - and _; --drop one")
+    queries = _queries(snapshot)
     spark.sql(f"CREATE DATABASE IF NOT EXISTS {database}")
     names = [table.tableName for table in spark.sql(f"SHOW TABLES IN {database}").collect() if not table.isTemporary]
     found = {name: _properties(spark, f"{database}.{quoted(name)}") for name in names}
-    for name in sorted(found.keys() & queries.keys()):
-        if _SOURCE not in found[name]:
-            raise _NameTaken(f"{name} is there already, and is none of ours; drop it, or change --catalog")
+    _check_names(found, queries, _SOURCE)
     kind, owner = snapshot.settings.catalog_format, _owner(snapshot)
     for name, query in queries.items():
         table, held = f"{database}.{quoted(name)}", found.get(name, {})

@@ -17,6 +17,7 @@ from spark_embed.steps.step import Step, values_of
 from spark_embed.store.artifacts import AnyArtifact
 from spark_embed.store.manifest import Version
 from spark_embed.store.store import Snapshot
+from spark_embed.store.views import sql_name
 from spark_embed.text.decoding import codec_name
 from spark_embed.text.formats import format_named
 from spark_embed.text.tokenizer import Tokenizer, with_stop_word_files, with_term_files
@@ -104,6 +105,9 @@ def _named_models(given: Mapping[str, Mapping[str, Any]], remembered: Mapping[st
             raise SparkEmbedError(
                 f"a model cannot be named {name!r}; use small letters, digits, - and _, and no table's name"
             )
+        for other in all_models(named):
+            if other != name and sql_name(other) == sql_name(name):
+                raise SparkEmbedError(f"the models {name} and {other} would have one name in SQL; choose another name")
         earlier = all_models(named).get(name)
         methods = overridden(RunOptions(), own).method or [earlier.method if earlier else DEFAULT_METHOD]
         method = earlier.method if earlier and methods[0] == name else methods[0]
@@ -144,7 +148,9 @@ def _wanted(
     elif not (options.method or listed or asks_for_model or (had and (verb == "run" or options.tables or has_models))):
         asked.append(f"vectors/{DEFAULT_METHOD}")
     dropped = {step(name, "--drop", [f"vectors/{each}" for each in previous.models]) for name in options.drop}
-    wanted = [name for name in ("vocabulary", *had, *asked) if name not in dropped or name == "vocabulary"]
+    if "vocabulary" in dropped:
+        raise SparkEmbedError("--drop cannot remove vocabulary, which every store of a corpus has; leave it out")
+    wanted = [name for name in ("vocabulary", *had, *asked) if name not in dropped]
     for name in wanted:
         for lost in dropped.intersection(menu.with_needs([name])):
             raise SparkEmbedError(f"--drop cannot remove {lost}, which {name} is made from; drop that as well")

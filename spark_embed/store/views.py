@@ -8,6 +8,11 @@ from spark_embed.store.store import Snapshot
 VIEWS_FILE = "views.sql"
 
 
+def sql_name(table: str) -> str:
+    """Spark's catalog takes no hyphen in a name."""
+    return table.replace("/", "_").replace("-", "_")
+
+
 def view_queries(snapshot: Snapshot, source: Callable[[str], str], sized: bool = False) -> dict[str, str]:
     """The query of each view by name. `source` turns a folder into what follows FROM in the reader's dialect.
 
@@ -30,7 +35,7 @@ def view_queries(snapshot: Snapshot, source: Callable[[str], str], sized: bool =
             query = joined(table, f"t.* REPLACE (t.vector::FLOAT[{dims[table]}] AS vector)")
         else:
             query = joined(table, "t.*")
-        queries[table.replace("/", "_")] = query
+        queries[sql_name(table)] = query
     return queries
 
 

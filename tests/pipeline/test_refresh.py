@@ -270,6 +270,27 @@ def test_views_in_the_catalog(run, spark, topics, tmp_path):
     assert not spark.catalog.tableExists("embeddings.tfidf")
 
 
+def test_a_hyphen_in_a_models_name_is_an_underscore_in_sql(run, spark, store, topics, tmp_path):
+    spark.sql(f"CREATE DATABASE hyphens LOCATION '{tmp_path}/warehouse'")
+    run(topics, spark=spark, name="my-model", catalog="hyphens")
+    assert spark.table("hyphens.vectors_my_model").count() == 100
+    assert len(duckdb.connect().execute((store / "views.sql").read_text()).sql("FROM vectors_my_model")) == 100
+    for name, other in ("my_model", "my-model"), ("fasttext_cbow", "fasttext-cbow"):
+        with pytest.raises(SparkEmbedError, match=f"{name} and {other} would have one name"):
+            run(topics, name=name)
+
+
+def test_a_users_view_is_not_replaced(count, spark, topics, tmp_path):
+    spark.sql(f"CREATE DATABASE taken LOCATION '{tmp_path}/warehouse'")
+    spark.sql("CREATE VIEW taken.Vocabulary AS SELECT 7 AS mine")
+    with pytest.raises(SparkEmbedError, match="vocabulary is there already"):
+        count(topics, spark=spark, tables="vocabulary", catalog="taken")
+    assert spark.table("taken.vocabulary").first().mine == 7
+    spark.sql("DROP VIEW taken.vocabulary")
+    count(topics, spark=spark)
+    assert spark.table("taken.vocabulary").count() == 100
+
+
 def test_the_gate_stops_a_large_removal_before_training(run, store, topics):
     run(topics)
     (topics / "part-00.txt").rename(topics / "moved.txt")
