@@ -37,6 +37,7 @@ SUITES = {
         *(training.peers_with_our_settings, training.interfaces),
         *(
             kernel.kernel_limit,
+            kernel.two_threads,
             counting.tables,
             counting.glove,
             counting.glove_pass,

@@ -1,4 +1,4 @@
-"""How far the skip-gram kernel is from the CPU's limit."""
+"""How far the skip-gram kernel is from the CPU's limit, and what a second thread adds."""
 
 import numba
 import numpy as np
@@ -7,6 +7,7 @@ import spark_embed
 from benchmarks import corpora
 from benchmarks.measure import ours
 from benchmarks.peers import timed
+from spark_embed.base.parallel import in_threads
 from spark_embed.kernels.negative_sampling import Objective, train
 from spark_embed.kernels.random import alias_table
 from spark_embed.kernels.simd import LANES, aligned_rows, fma, splat, sums, total
@@ -14,7 +15,8 @@ from spark_embed.steps.vocabulary import Vocabulary, tokenized_corpus
 from spark_embed.store.segments import read_segment
 from spark_embed.train.word2vec.working_set import keep_probabilities
 
-REPEATS = 10**8
+REPEATS, THREAD_RUNS = 10**8, 10
+NOTHING = np.empty(0, np.float32)
 
 
 @numba.njit
@@ -33,24 +35,32 @@ def independent(x, starts):
     return total(sums(values))
 
 
-def kernel_limit(bench):
-    starts = tuple(map(float, range(12)))
-    cycle = min(timed(dependent, 0.5)[1] for _ in range(3)) / REPEATS / 4
-    per_multiply_add = min(timed(independent, 0.5, starts)[1] for _ in range(3)) / REPEATS / len(starts) / LANES
+def _wiki(bench):
+    """Its tokens, and its words' counts and chances to be kept."""
     ours("count", [corpora.wiki(bench)], bench.store, tables="vocabulary")
     store = spark_embed.Store(bench.store)
     words, counts, _ = Vocabulary.of(store).read().values()
     tokens = np.concatenate([read_segment(held.name).ids_in(words) for held in tokenized_corpus(store).segments])
-    keep, nothing = keep_probabilities(counts, 1e-4, counts.sum(), len(counts)), np.empty(0, np.float32)
+    return tokens, counts, keep_probabilities(counts, 1e-4, counts.sum(), len(counts))
+
+
+def _trainer(counts, keep, dim):
+    """Trains a new model on the tokens that it is called with."""
     tables = (keep * (2**32 - 1)).astype(np.uint32), alias_table(counts**0.75)
+    objective = Objective(dim, 5, 5, False, True, *tables, np.empty(0, np.int64), np.empty(0, np.int32), *[NOTHING] * 2)
+    model = aligned_rows(2 * len(counts), dim)
+    model[len(counts) :, :dim] = np.random.default_rng(0).uniform(-1 / dim, 1 / dim, (len(counts), dim))
+    train(model, np.zeros(2, np.int32), objective, 0.05, 0.05, 1, NOTHING)
+    return lambda tokens: train(model, tokens, objective, 0.05, 0.05, int(tokens.sum()), NOTHING)
+
+
+def kernel_limit(bench):
+    starts = tuple(map(float, range(12)))
+    cycle = min(timed(dependent, 0.5)[1] for _ in range(3)) / REPEATS / 4
+    per_multiply_add = min(timed(independent, 0.5, starts)[1] for _ in range(3)) / REPEATS / len(starts) / LANES
+    tokens, counts, keep = _wiki(bench)
     for dim in (100, 300):
-        objective = Objective(
-            dim, 5, 5, False, True, *tables, np.empty(0, np.int64), np.empty(0, np.int32), nothing, nothing
-        )
-        model = aligned_rows(2 * len(words), dim)
-        model[len(words) :, :dim] = np.random.default_rng(0).uniform(-1 / dim, 1 / dim, (len(words), dim))
-        train(model, tokens[:100_000], objective, 0.05, 0.05, 1, nothing)
-        (_, predictions), seconds = timed(train, model, tokens, objective, 0.05, 0.05, 1, nothing)
+        (_, predictions), seconds = timed(_trainer(counts, keep, dim), tokens)
         steps, least = keep @ counts, predictions * 6 * 3 * dim * per_multiply_add
         yield {
             "Dimension": dim,
@@ -59,3 +69,13 @@ def kernel_limit(bench):
             "Cycles at the limit": round(least / steps / cycle),
             "Share of the limit": f"{least / seconds:.0%}",
         }
+
+
+def two_threads(bench):
+    """An epoch of wiki on one thread and on two, in turn."""
+    tokens, counts, keep = _wiki(bench)
+    pieces, trainer = np.array_split(tokens, 64), _trainer(counts, keep, 100)
+    seconds = [[timed(in_threads, trainer, pieces, threads)[1] for threads in (1, 2)] for _ in range(THREAD_RUNS)]
+    gains = np.percentile(np.divide(*np.transpose(seconds)), [0, 50, 100])
+    named = zip(("Least gain", "Median gain", "Greatest gain"), gains, strict=True)
+    yield {"Runs": THREAD_RUNS} | {name: f"{gain:.2f}x" for name, gain in named}

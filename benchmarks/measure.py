@@ -18,6 +18,7 @@ import numpy as np
 import psutil
 
 import spark_embed
+from spark_embed.kernels.simd import LANES
 
 REPOSITORY = Path(__file__).resolve().parents[1]
 CORES = os.cpu_count()
@@ -53,7 +54,7 @@ def release_and_processor():
     described = Path("/proc/cpuinfo")
     named = re.search(r"model name\s*: (.*)", described.read_text()) if described.exists() else None
     processor = re.sub(r"\(R\)| Processor", "", named[1]) if named else platform.machine()
-    return f"Release {spark_embed.__version__} on {CORES} cores, {processor}"
+    return f"Release {spark_embed.__version__} on {CORES} cores, {processor} with {32 * LANES}-bit vectors"
 
 
 def measure(command, stdin=None, stdout=None):

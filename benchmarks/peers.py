@@ -43,7 +43,7 @@ def session():
 def python_api(function, values, options):
     import spark_embed
 
-    getattr(spark_embed, function)(*values, spark=session(), **options)
+    getattr(spark_embed, function)(*values, **options)
 
 
 def gensim_word2vec(lines, out, **options):
