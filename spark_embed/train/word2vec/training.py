@@ -135,7 +135,7 @@ class Word2Vec(Trainer[Schedule]):
         # A task that makes or merges a block holds a few copies of it. Beyond that, there is a block for each worker
         # to merge, unless requests would then be small: their number grows with the bytes, not with workers squared.
         fewest = math.ceil(4 * rows * dim / min(LARGEST_BLOCK, max(MEGABYTE, limit / 4 / self.engine.task_cores)))
-        pieces = int(expected_bytes(census, 1 / (FEWEST_ROUNDS * workers), dim) / 3 / SMALLEST_PIECE)
+        pieces = int(expected_bytes(census, 1 / (FEWEST_ROUNDS * workers), dim, 1) / 3 / SMALLEST_PIECE)
         slots = self.engine.local_slots or workers
         blocks = min(rows, max(fewest, min(slots, pieces), 2))
         common = layout, rows, dim, blocks, self.settings.seed
@@ -167,12 +167,12 @@ class Word2Vec(Trainer[Schedule]):
         dim, tokens, threads = first.dim, self.vocabulary.tokens, self.threads(workers)
         most = self.job.options.round_tokens or checkpoint_tokens(first.rows * dim, threads)
         sets = WorkingSets(
-            first.layout, packed, first.blocks, dim, self.settings.sample, self.setting("noise_exponent")
+            first.layout, packed, first.blocks, dim, threads, self.settings.sample, self.setting("noise_exponent")
         )
         longest: float = math.inf
-        if expected_bytes(census, math.inf, dim) > limit:
+        if expected_bytes(census, math.inf, dim, threads) > limit:
             longest = bisect.bisect(
-                range(tokens), limit, key=lambda size: int(expected_bytes(census, size / tokens, dim))
+                range(tokens), limit, key=lambda size: int(expected_bytes(census, size / tokens, dim, threads))
             )
         while longest >= LONGEST_LINE:
             rounds = plan_rounds(packed.size, passes, workers, most, longest, not isinstance(first, RefreshedModel))

@@ -4,6 +4,7 @@ import math
 import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -61,24 +62,29 @@ class RoundWork:
         handed = list(part_of_each(list(map(handout_of, self.model.blocks)), number))
         halves = [part["halves"].reshape(-1, self.model.width) for part in handed]
         rows = np.split(tables.order, np.cumsum(list(map(len, halves)))[:-1])
-        model, slopes = aligned_rows(len(tables.order), self.model.width), np.zeros(len(tables.order), np.float32)
+        model, is_merged = aligned_rows(len(tables.order), self.model.width), self.round.shares > 1
         in_threads(lambda block: fill_rows(model, rows[block], halves[block]), range(len(rows)), self.threads)
         paces = np.concatenate([part["paces"] for part in handed])
         if len(paces):
             paces[tables.order] = paces.copy()
 
         own, (start, stop) = IdSet.of(tables.words, self.words), self.round.ranges()[number]
-        stretches = math.ceil(FEWEST_STRETCHES * (stop - start) / self.total) if self.round.shares == 1 else 1
-        losses = []
+        stretches = 1 if is_merged else math.ceil(FEWEST_STRETCHES * (stop - start) / self.total)
+        # Each thread adds to slopes of its own, since cores would pass shared ones to and fro. Only a merge needs them.
+        losses, spare_slopes = [], list(np.zeros((self.threads, len(model) * is_merged), np.float32))
         for pieces in self._pieces(stop - start, stretches):
             objective = self._objective(tables, model, paces)
 
             def train_piece(piece: tuple[int, int], objective: Objective = objective) -> tuple[float, int]:
                 tokens = numbers_in(own, self.packed.read(self.data, start + piece[0], start + piece[1]))
                 rates = (self.rate(end / (stop - start)) for end in piece)
-                return train(model, tokens, objective, *rates, stream(self.seed, start + piece[0]), slopes)
+                own_slopes = spare_slopes.pop()
+                loss = train(model, tokens, objective, *rates, stream(self.seed, start + piece[0]), own_slopes)
+                spare_slopes.append(own_slopes)
+                return loss
 
             losses.append(np.sum(in_threads(train_piece, pieces, self.threads), axis=0))
+        slopes = reduce(np.add, spare_slopes) if is_merged else np.ones(len(model), np.float32)
 
         def deltas(block: int) -> Part:
             moved = deltas_of(model, rows[block], halves[block])
@@ -86,7 +92,7 @@ class RoundWork:
 
         name = f"{self.folder}/{number}-{uuid.uuid4().hex[:8]}"  # with threads, two attempts differ
         write_parts(f"{name}.arrow", map(deltas, range(len(rows))))
-        if curvatures := f"{name}-curvatures.arrow" if number == 0 and self.round.shares > 1 else None:
+        if curvatures := f"{name}-curvatures.arrow" if number == 0 and is_merged else None:
             tokens = numbers_in(own, self.packed.read(self.data, start, min(stop, start + SAMPLED_TOKENS)))
             write_parts(curvatures, map(Curvature._asdict, self._curvatures(model, objective, tokens[tokens >= 0])))
         return Trained(np.array(losses), f"{name}.arrow", curvatures)

@@ -17,7 +17,7 @@ from spark_embed.train.word2vec.schedule import Share
 from spark_embed.train.word2vec.sharing import related_pairs
 
 TOKENS_PER_READ = 1 << 20
-BYTES_PER_ROW = 40  # in a worker's tables, beside the row itself
+BYTES_PER_ROW = 36  # in a worker's tables, beside the row itself and each thread's slope for it
 
 
 class WorkingSet(NamedTuple):
@@ -53,16 +53,16 @@ def noise_weights(in_share: np.ndarray, in_corpus: np.ndarray, exponent: float) 
     return in_share * in_corpus.astype(np.float64) ** (exponent - 1)
 
 
-def held_bytes(rows: float, extras: float, dim: int) -> float:
+def held_bytes(rows: float, extras: float, dim: int, threads: int) -> float:
     """A worker holds each row to train it, and once more in half precision to take its delta."""
-    return rows * (4 * padded_width(dim) + 2 * dim + BYTES_PER_ROW) + 4 * extras
+    return rows * (4 * padded_width(dim) + 2 * dim + BYTES_PER_ROW + 4 * threads) + 4 * extras
 
 
-def expected_bytes(census: Census, fraction: float, dim: int) -> float:
+def expected_bytes(census: Census, fraction: float, dim: int, threads: int) -> float:
     """Of a share with this fraction of the corpus. Words that come in bursts make it smaller."""
     words = census.words @ -np.expm1(-fraction * census.word_counts)
     buckets = census.buckets @ -np.expm1(-fraction * census.bucket_counts)
-    return held_bytes(2 * words + buckets, words * census.extras_per_word, dim)
+    return held_bytes(2 * words + buckets, words * census.extras_per_word, dim, threads)
 
 
 @dataclass(frozen=True)
@@ -71,6 +71,7 @@ class WorkingSets:
     packed: Packed
     blocks: int
     dim: int
+    threads: int
     sample: float
     noise_exponent: float
 
@@ -102,7 +103,7 @@ class WorkingSets:
         )
         write_parts(f"{layout.data}/{share.name}.arrow", [tables._asdict()])
         write_parts(route_of(layout.data, share), ({"places": rows[inside] // self.blocks} for inside in by_block))
-        return held_bytes(len(rows), len(extras.ids), self.dim)
+        return held_bytes(len(rows), len(extras.ids), self.dim, self.threads)
 
     def _words(self, share: Share) -> tuple[np.ndarray, np.ndarray]:
         """Their ids, and their counts in the share."""
