@@ -57,7 +57,7 @@ def release_and_processor():
     return f"Release {spark_embed.__version__} on {CORES} cores, {processor} with {32 * LANES}-bit vectors"
 
 
-def measure(command, stdin=None, stdout=None):
+def measure(command, stdin=None, stdout=None, folder=REPOSITORY):
     peaks, done = [0, 0], threading.Event()
 
     def watch(root):
@@ -70,7 +70,7 @@ def measure(command, stdin=None, stdout=None):
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as log:
         began = time.perf_counter()
         process = subprocess.Popen(
-            list(map(str, command)), stdin=stdin, stdout=stdout or output, stderr=log, cwd=REPOSITORY
+            list(map(str, command)), stdin=stdin, stdout=stdout or output, stderr=log, cwd=folder
         )
         threading.Thread(target=watch, args=[psutil.Process(process.pid)], daemon=True).start()
         code = process.wait()

@@ -5,15 +5,14 @@ import shutil
 import sys
 
 from benchmarks import corpora
-from benchmarks.measure import measure, median_run, quality
+from benchmarks.measure import REPOSITORY, measure, median_run, quality
 
 METHODS = ("sgns", "cbow", "fasttext", "glove", "svd")
 
 
 def _command(checkout, *arguments):
-    """-P keeps the working folder, which is this checkout, off Python's path."""
-    path = [f"PYTHONPATH={checkout}"] if checkout else []
-    return measure(["env", *path, sys.executable, *["-P"] * bool(checkout), "-m", "spark_embed", *arguments])
+    """The driver and Spark's workers both import the package from the working folder."""
+    return measure([sys.executable, "-m", "spark_embed", *arguments], folder=checkout)
 
 
 @corpora.on("small", "wiki")
@@ -31,7 +30,7 @@ def earlier_release(bench, corpus):
 
     if not bench.earlier_release:
         return
-    sides, stores = {"Earlier": bench.earlier_release, "Now": None}, {}
+    sides, stores = {"Earlier": bench.earlier_release, "Now": REPOSITORY}, {}
     for job in ("count", *(bench.method or METHODS), "embed"):
         row = {"Job": job}
         for side, checkout in sides.items():
