@@ -144,7 +144,9 @@ class _Shards:
         if still_fit := self._earlier.recipe == self._recipe:
             columns = replace(columns, types=tuple(pa.ipc.read_schema(pa.py_buffer(self._earlier.types)).types))
         elif maker.settings.document == "record":
-            columns = self._engine.once(_first_types, maker, listed)
+            # On one machine, a task for this would start one Python worker, and the others only after it.
+            first_types = partial(_first_types, maker, listed)
+            columns = first_types() if self._engine.local_slots else self._engine.once(first_types)
         while True:
             update = result_folder.planned(held, listed, still_fit, maker.settings.exclude, self._gone_files)
             if held and not still_fit:
