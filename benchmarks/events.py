@@ -1,18 +1,12 @@
-"""Event logs: hit rates against the baselines, and speed against the usual ways.
+"""Event logs: hit rates against the baselines, and speed against the usual ways."""
 
-As `python -m benchmarks.events NAME JSON` it runs one of those ways, in a process of its own.
-"""
-
-import json
 import shutil
-import sys
 
 import numpy as np
 import pandas as pd
 
 import spark_embed
-from benchmarks.measure import CORES, measure, ours, times
-from benchmarks.peers import session
+from benchmarks.measure import ours, peer, times
 from spark_embed.engine.session import local_session
 from spark_embed.vectors.next_item import read_sequences, score_of
 
@@ -118,9 +112,8 @@ def event_speed(bench):
     """All train skip-gram with the same window on both sides. Where they have them: 5 negatives, no subsampling."""
     log = generated(bench, bench.events)
     own = _our_run(bench, log)
-    for label, way in ("pandas and gensim", pandas_gensim), ("`collect_list` and MLlib", collect_list_mllib):
-        arguments = json.dumps({"log": str(log), **SHAPE})
-        other = measure([sys.executable, "-m", "benchmarks.events", way.__name__, arguments])
+    for label, way in ("pandas and gensim", "gensim_on_pandas"), ("`collect_list` and MLlib", "collect_list_mllib"):
+        other = peer(way, log=log, **SHAPE)
         yield {
             "Events": bench.events,
             "Whole s": own.seconds,
@@ -140,28 +133,3 @@ def event_growth(bench):
             "Largest Python process MB": run.largest_python,
             "All processes MB": run.megabytes,
         }
-
-
-def pandas_gensim(log, epochs, window):
-    """Through a file of lines, which is gensim's quickest input."""
-    from gensim.models import Word2Vec
-
-    events = pd.read_parquet(log).sort_values(["session", "time"], kind="stable")
-    items, cuts = events.item.to_numpy(), np.flatnonzero(np.diff(events.session.to_numpy())) + 1
-    with open(lines := f"{log}.txt", "w") as file:
-        file.writelines(" ".join(map(str, each.tolist())) + "\n" for each in np.split(items, cuts))
-    Word2Vec(corpus_file=lines, sg=1, sample=0, window=window, epochs=epochs, workers=CORES)
-
-
-def collect_list_mllib(log, epochs, window):
-    from pyspark.ml.feature import Word2Vec
-    from pyspark.sql import functions
-
-    events = session().read.parquet(log)
-    items = functions.expr("transform(array_sort(collect_list(struct(time, item))), each -> string(each.item))")
-    sessions = events.groupBy("session").agg(items.alias("items"))
-    Word2Vec(inputCol="items", windowSize=window, maxIter=epochs, numPartitions=CORES, seed=1).fit(sessions)
-
-
-if __name__ == "__main__":
-    globals()[sys.argv[1]](**json.loads(sys.argv[2]))

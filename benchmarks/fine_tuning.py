@@ -9,6 +9,7 @@ from benchmarks import corpora
 from benchmarks.measure import CORES, ours
 from spark_embed import WordVectors
 from spark_embed.cli.demo import installed_paragraphs
+from tests.gensim_peer import gensim_models
 
 HIDDEN, FEWEST_USES, STOP_WORDS = 100, 20, 200
 
@@ -45,12 +46,11 @@ def fine_tuning(bench):
 
 
 def _continued_by_gensim(start, lines):
-    from gensim.models import Word2Vec
-
-    model, words = Word2Vec(sg=1, workers=CORES), start.words.to_pylist()
+    model, words = gensim_models().Word2Vec(sg=1, workers=CORES), start.words.to_pylist()
     model.build_vocab(lines)
-    ids = start.ids(model.wv.index_to_key)
-    model.wv.vectors[ids >= 0] = start.rows(ids[ids >= 0])
+    ids, vectors = start.ids(model.wv.index_to_key), model.wv.vectors
+    vectors[ids >= 0] = start.rows(ids[ids >= 0])
+    model.wv.vectors = vectors
     model.train(lines, total_examples=len(lines), epochs=5)
     others = np.setdiff1d(np.arange(len(words)), ids)
     all_words = [*model.wv.index_to_key, *(words[place] for place in others)]

@@ -19,6 +19,7 @@ import psutil
 
 import spark_embed
 from spark_embed.kernels.simd import LANES
+from tests.gensim_peer import GENSIM_PYTHON
 
 REPOSITORY = Path(__file__).resolve().parents[1]
 CORES = os.cpu_count()
@@ -106,7 +107,8 @@ def median_run(run, count=3):
 
 
 def peer(name, **arguments):
-    return measure([sys.executable, "-m", "benchmarks.peers", name, json.dumps(arguments, default=str)])
+    python = GENSIM_PYTHON if name.startswith("gensim") else sys.executable
+    return measure([python, "-m", "benchmarks.peers", name, json.dumps(arguments, default=str)])
 
 
 def copy_store(source, target):

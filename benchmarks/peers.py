@@ -1,4 +1,7 @@
-"""What runs in a process of its own: python -m benchmarks.peers NAME JSON. Each prints its own timings as JSON."""
+"""What runs in a process of its own: python -m benchmarks.peers NAME JSON. Each prints its own timings as JSON.
+
+Those whose names start with "gensim" run in gensim's Python, so this file keeps to what Python 3.11 has.
+"""
 
 import gzip
 import json
@@ -86,6 +89,28 @@ def mllib_word2vec(lines, out, partitions):
     rows = sorted(model.getVectors().collect(), key=lambda row: -counts[row.word])
     save(out, [row.word for row in rows], [row.vector.toArray() for row in rows])
     return {"training": seconds}
+
+
+def gensim_on_pandas(log, epochs, window):
+    """Through a file of lines, which is gensim's quickest input."""
+    import pandas as pd
+    from gensim.models import Word2Vec
+
+    events = pd.read_parquet(log).sort_values(["session", "time"], kind="stable")
+    items, cuts = events.item.to_numpy(), np.flatnonzero(np.diff(events.session.to_numpy())) + 1
+    with open(lines := f"{log}.txt", "w") as file:
+        file.writelines(" ".join(map(str, each.tolist())) + "\n" for each in np.split(items, cuts))
+    Word2Vec(corpus_file=lines, sg=1, sample=0, window=window, epochs=epochs, workers=CORES)
+
+
+def collect_list_mllib(log, epochs, window):
+    from pyspark.ml.feature import Word2Vec
+    from pyspark.sql import functions
+
+    events = session().read.parquet(log)
+    items = functions.expr("transform(array_sort(collect_list(struct(time, item))), each -> string(each.item))")
+    sessions = events.groupBy("session").agg(items.alias("items"))
+    Word2Vec(inputCol="items", windowSize=window, maxIter=epochs, numPartitions=CORES, seed=1).fit(sessions)
 
 
 def findall_counter(shards):
@@ -177,6 +202,9 @@ def gensim_query(query, saved, argument):
     if query == "import":
         return {"seconds": timed(KeyedVectors.load_word2vec_format, argument)[1]}
     keyed = KeyedVectors.load(saved)
+    if query == "neighbours":  # projected from every nth word
+        sample = keyed.index_to_key[::argument]
+        return {"seconds": timed(lambda: list(map(keyed.most_similar, sample)))[1] * len(keyed) / len(sample)}
     if query == "evaluate":
         (accuracy, _), seconds = timed(keyed.evaluate_word_analogies, argument, restrict_vocab=30_000)
         return {"seconds": seconds, "accuracy": accuracy}

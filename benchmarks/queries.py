@@ -8,7 +8,7 @@ import spark_embed
 from benchmarks import corpora
 from benchmarks.counting import row
 from benchmarks.measure import measure, median_run, ours, peer
-from benchmarks.peers import timed
+from tests.gensim_peer import gensim_models
 
 
 @corpora.on("wiki", "small", "GCIDE")
@@ -16,7 +16,7 @@ def queries(bench, corpus):
     work, store = bench.work, bench.store
     run = ours("run", [corpus], store, tables="neighbours/sgns")
     vectors = spark_embed.WordVectors.of(store)
-    keyed = saved_for_gensim(bench, vectors.words.to_pylist(), vectors.matrix)
+    saved_for_gensim(bench, vectors.words.to_pylist(), vectors.matrix)
     yield command_row(bench, "similar", "king", store, "king")
 
     questions, text = bench.shared / "eval" / "questions-words.txt", work / "vectors.txt"
@@ -32,8 +32,7 @@ def queries(bench, corpus):
         yield command_row(bench, query, argument, *arguments)
     shutil.rmtree(work / "imported")
 
-    sample = keyed.index_to_key[::10]
-    their_seconds = timed(lambda: [keyed.most_similar(word) for word in sample])[1] * len(keyed) / len(sample)
+    their_seconds = peer("gensim_query", query="neighbours", saved=work / "keyed", argument=10).result["seconds"]
     label = "`most_similar` on a tenth, times ten"
     yield row("neighbour table", run.step("neighbours/sgns"), label, their_seconds, run.megabytes)
 
@@ -52,9 +51,7 @@ def million_words(bench):
 
 
 def saved_for_gensim(bench, words, matrix):
-    from gensim.models import KeyedVectors
-
-    keyed = KeyedVectors(matrix.shape[1])
+    keyed = gensim_models().KeyedVectors(matrix.shape[1])
     keyed.add_vectors(words, matrix)
     keyed.save(str(bench.work / "keyed"))
     return keyed

@@ -7,19 +7,18 @@ from functools import partial
 from benchmarks import corpora
 from benchmarks.measure import CORES, INTERFACES, measure, median_run, ours, peer, quality, through, times
 from benchmarks.peers import save, with_contexts
+from tests.gensim_peer import gensim_models
 
 GENSIM = {"sgns": {"sg": 1}, "cbow": {"alpha": 0.05}}
 
 
 def pword2vec(bench, lines, method, dim=100, alpha=0.025):
     """It prints its speed as it trains, and the seconds follow from that."""
-    from gensim.models import KeyedVectors
-
     options = "-size", dim, "-alpha", alpha, "-sample", 1e-4, "-threads", CORES, "-binary", 1
     run = measure([bench.pword2vec, "-train", lines, "-output", out := bench.work / "pword2vec.bin", *options])
     tokens = 5 * int(re.search(r"Words in train file: (\d+)", run.output)[1])
     run.training = tokens / 1000 / float(re.findall(r"Words/sec: ([\d.]+)k", run.output)[-1])
-    keyed = KeyedVectors.load_word2vec_format(out, binary=True, unicode_errors="replace")
+    keyed = gensim_models().KeyedVectors.load_word2vec_format(out, binary=True, unicode_errors="replace")
     save(bench.vectors, keyed.index_to_key, keyed.vectors)
     return run
 

@@ -86,7 +86,7 @@ class Word2Vec(Estimator, _Params, DefaultParamsReadable, DefaultParamsWritable)
     setNumPartitions, setMaxSentenceLength = map(_setter, ("numPartitions", "maxSentenceLength"))
     setMethod, setStore, setOptions = map(_setter, ("method", "store", "options"))
 
-    def _fit(self, dataset: DataFrame) -> "Word2VecModel":
+    def _fit(self, dataset: DataFrame) -> Word2VecModel:
         column = self._input_column(dataset)
         options = {
             "method": self.getMethod(),
@@ -167,11 +167,11 @@ class Word2VecModel(Model, _Params, DefaultParamsReadable, DefaultParamsWritable
         column, vectors = self._input_column(dataset), partial(_dense_vectors, spec)
         return with_vectors(dataset, dataset.columns, [column], field, vectors, spec.batch_rows)
 
-    def write(self) -> "_ModelWriter":
+    def write(self) -> _ModelWriter:
         return _ModelWriter(self)
 
     @classmethod
-    def read(cls) -> "_ModelReader":
+    def read(cls) -> _ModelReader:
         return _ModelReader(cls)
 
 

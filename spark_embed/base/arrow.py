@@ -5,13 +5,13 @@
 
 import itertools
 from collections.abc import Iterable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-Words: TypeAlias = Iterable[str] | pa.Array | pa.ChunkedArray
+type Words = Iterable[str] | pa.Array | pa.ChunkedArray
 
 
 def to_numpy(values: pa.Array | pa.ChunkedArray) -> np.ndarray:

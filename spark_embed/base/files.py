@@ -19,7 +19,7 @@ from spark_embed.base.errors import SparkEmbedError
 from spark_embed.base.locations import absolute as absolute
 from spark_embed.base.locations import client_settings as client_settings
 from spark_embed.base.locations import is_local, is_native_hdfs, is_object_store, is_s3, locate
-from spark_embed.base.parallel import Item, Result, in_threads, streamed
+from spark_embed.base.parallel import in_threads, streamed
 from spark_embed.base.redaction import without_secrets
 
 STORE_MARKER = "_spark_embed_store"
@@ -175,7 +175,7 @@ def read(url: str, start: int = 0, stop: int | None = None) -> memoryview:
         return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))[start:stop]
 
 
-def fetch_each(fetch: Callable[[Item], Result], items: Iterable[Item], source: str) -> Iterator[Result]:
+def fetch_each[Item, Result](fetch: Callable[[Item], Result], items: Iterable[Item], source: str) -> Iterator[Result]:
     """`fetch` of each item, in order. A remote `source` gets several requests at once, since each has its latency."""
     return streamed(fetch, items, 1 if is_local(source) else REQUESTS_AT_ONCE)
 

@@ -9,6 +9,8 @@ from fsspec.implementations.local import LocalFileSystem
 
 from spark_embed.base.errors import SparkEmbedError
 from spark_embed.base.redaction import restored, stand_in, without_secrets
+lazy from spark_embed.base import hdfs
+lazy from spark_embed.base.s3 import client, hadoop_options
 
 _AZURE = ("abfs://", "abfss://", "az://")
 _GCS = ("gs://", "gcs://")
@@ -25,14 +27,10 @@ def locate(url: str) -> tuple[fsspec.AbstractFileSystem, str]:
         return LocalFileSystem(), url
     try:
         if is_s3(url):
-            from spark_embed.base.s3 import client, hadoop_options
-
             if "s3" not in client_settings:
                 client_settings["s3"] = hadoop_options.ambient_settings()
             return client.client(client_settings["s3"], rest.partition("/")[0]), rest.rstrip("/")
         if is_native_hdfs(url):
-            from spark_embed.base import hdfs
-
             return hdfs.locate(url)
         # A cached listing would hide another run's manifest.
         return fsspec.url_to_fs(restored(url, client_settings.get("urls", {})), use_listings_cache=False)

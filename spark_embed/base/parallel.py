@@ -3,17 +3,13 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 def even_ranges(size: int, count: int) -> Sequence[tuple[int, int]]:
     return [(size * part // count, size * (part + 1) // count) for part in range(count)]
 
 
-def grouped(items: Iterable[Item], size: Callable[[Item], int], limit: float) -> list[list[Item]]:
+def grouped[Item](items: Iterable[Item], size: Callable[[Item], int], limit: float) -> list[list[Item]]:
     """Consecutive items in groups; a group is closed before it would pass `limit`."""
     groups: list[list[Item]] = []
     room = -1.0
@@ -26,14 +22,14 @@ def grouped(items: Iterable[Item], size: Callable[[Item], int], limit: float) ->
     return groups
 
 
-def in_threads(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> list[Result]:
+def in_threads[Item, Result](function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> list[Result]:
     if threads == 1:
         return [function(item) for item in items]
     with ThreadPoolExecutor(threads) as pool:
         return list(pool.map(function, items))
 
 
-def streamed(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
+def streamed[Item, Result](function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
     """Like `map`, on threads, and only that many items ahead of the caller."""
     if threads == 1:
         yield from map(function, items)

@@ -4,7 +4,7 @@ import difflib
 import math
 import os
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, TypeVar, get_type_hints
+from typing import Annotated, Any, Literal, get_type_hints
 
 import msgspec
 from msgspec import Meta
@@ -208,9 +208,6 @@ class RunOptions(msgspec.Struct, frozen=True, kw_only=True):
     verbose: Annotated[bool, about("show Spark's log and full tracebacks")] = False
 
 
-Options = TypeVar("Options", Settings, RunOptions)
-
-
 def declared(group: type[msgspec.Struct]) -> dict[str, Any]:
     """The annotated type of each option in a group."""
     hints = get_type_hints(group, include_extras=True)
@@ -241,7 +238,7 @@ def check_names(given: Mapping[str, Any]) -> None:
             raise SparkEmbedError(f"there is no option {name!r}; {remedy}")
 
 
-def overridden(base: Options, given: Mapping[str, Any]) -> Options:
+def overridden[Options: (Settings, RunOptions)](base: Options, given: Mapping[str, Any]) -> Options:
     """`base` with those of the given values that belong to it, each checked."""
     changes = {name: _checked(name, kind, given[name]) for name, kind in declared(type(base)).items() if name in given}
     return type(base)(**msgspec.structs.asdict(base) | changes)

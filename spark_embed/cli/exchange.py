@@ -7,6 +7,9 @@ from spark_embed.cli.output import add_json_flag, show
 from spark_embed.cli.queries import add_rating_column, add_store_arguments, show_scores
 from spark_embed.store.store import Store
 from spark_embed.vectors.exchange.rows import FORMATS, IMPORT_FORMATS, PRECISIONS
+lazy from spark_embed.vectors.exchange.exporting import export_vectors
+lazy from spark_embed.vectors.exchange.importing import import_vectors
+lazy from spark_embed.vectors.exchange.shrinking import OVERLAP_NEIGHBOURS
 
 
 def export_arguments(parser: ArgumentParser) -> None:
@@ -27,9 +30,6 @@ def export_arguments(parser: ArgumentParser) -> None:
 
 
 def export_command(args: Namespace) -> None:
-    from spark_embed.vectors.exchange.exporting import export_vectors
-    from spark_embed.vectors.exchange.shrinking import OVERLAP_NEIGHBOURS
-
     names = ("method", "max_words", "dim", "precision", "space_as", "eval_files", "rating_column")
     options = {name: getattr(args, name) for name in names}
     done = export_vectors(Store(args.store, args.version), args.to, args.format, **options)
@@ -59,8 +59,6 @@ def import_arguments(parser: ArgumentParser) -> None:
 
 
 def import_command(args: Namespace) -> None:
-    from spark_embed.vectors.exchange.importing import import_vectors
-
     options = {name: getattr(args, name) for name in ("max_words", "skip_bad_records", "encoding", "force")}
     done = import_vectors(args.file, args.out, args.format, **options)
     if args.json:

@@ -8,6 +8,8 @@ import msgspec
 from spark_embed.base.settings import Settings, flag
 from spark_embed.cli.output import add_json_flag, show
 from spark_embed.store.store import Snapshot, Store, load_version
+lazy from spark_embed.pipeline.versions import prune, rollback
+lazy from spark_embed.store.cleaning import versions_in_views
 
 
 def _store_arguments(parser: argparse.ArgumentParser, version: str | None = "a version other than the current") -> None:
@@ -74,8 +76,6 @@ def rollback_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def rollback_command(args: argparse.Namespace) -> None:
-    from spark_embed.pipeline.versions import rollback
-
     store = rollback(args.store, args.version)
     print(f"Version {store.number} is current." + " It stays so until a run has --force." * store.manifest.rolled_back)
 
@@ -88,9 +88,6 @@ def prune_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def prune_command(args: argparse.Namespace) -> None:
-    from spark_embed.pipeline.versions import prune
-    from spark_embed.store.cleaning import versions_in_views
-
     gone = prune(args.store, args.keep_versions, args.keep_days)
     store = Store(args.store)
     for number in sorted(versions_in_views(store.manifest, store.settings) - {store.number}):

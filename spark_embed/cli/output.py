@@ -6,6 +6,8 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+lazy from rich.cells import cell_len
+
 
 def add_json_flag(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON instead of a table")
@@ -19,8 +21,6 @@ def show(rows: Sequence[Mapping[str, Any]], as_json: bool = False) -> None:
     if not rows:
         print("(none)")
         return
-    from rich.cells import cell_len
-
     columns = []
     for name in rows[0]:
         cells = [_cell(name), *(_cell(row[name]) for row in rows)]

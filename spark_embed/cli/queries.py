@@ -4,16 +4,18 @@ import math
 from argparse import ArgumentParser, Namespace
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
-from typing import TYPE_CHECKING
 
 from spark_embed.base.errors import SparkEmbedError
 from spark_embed.cli.output import add_json_flag, show
 from spark_embed.store.store import Store
 from spark_embed.vectors.space import ANALOGY_RULES, WordSpace
 from spark_embed.vectors.sparse import SPARSE_METHODS, representation
-
-if TYPE_CHECKING:
-    from spark_embed.vectors.evaluation import Score
+lazy from spark_embed.cli.recommend import show_next_scores
+lazy from spark_embed.vectors.documents import Documents
+lazy from spark_embed.vectors.evaluation import ANALOGY_WORDS, Score, compare_on, quality
+lazy from spark_embed.vectors.evaluation_sets import read_sets
+lazy from spark_embed.vectors.ratios import ratios
+lazy from spark_embed.vectors.score_table import score_table
 
 METHOD_HELP = f"a model's name, such as sgns or imported, or {', '.join(SPARSE_METHODS)}"
 
@@ -102,8 +104,6 @@ def documents_arguments(parser: ArgumentParser) -> None:
 
 
 def documents_command(args: Namespace) -> None:
-    from spark_embed.vectors.documents import Documents
-
     if bool(args.text) == (args.like is not None):
         raise SparkEmbedError("give either a text or --like DOCUMENT")
     documents = Documents(_store(args))
@@ -125,8 +125,6 @@ def ratio_arguments(parser: ArgumentParser) -> None:
 
 
 def ratio_command(args: Namespace) -> None:
-    from spark_embed.vectors.ratios import ratios
-
     found = ratios(_store(args), args.a, args.b, args.probes, args.top)
     if args.json:
         show([row._asdict() | ({"ratio": None} if row.ratio == math.inf else {}) for row in found], as_json=True)
@@ -135,8 +133,6 @@ def ratio_command(args: Namespace) -> None:
 
 
 def evaluate_arguments(parser: ArgumentParser) -> None:
-    from spark_embed.vectors.evaluation import ANALOGY_WORDS
-
     add_store_arguments(parser)
     parser.add_argument(
         "files", metavar="FILE", nargs="*", help="word pairs, analogies or a folder (default: the store's --eval-files)"
@@ -156,13 +152,8 @@ def evaluate_arguments(parser: ArgumentParser) -> None:
 
 
 def evaluate_command(args: Namespace) -> None:
-    from spark_embed.vectors.evaluation import compare_on, quality
-    from spark_embed.vectors.evaluation_sets import read_sets
-
     store = _store(args)
     if args.next:
-        from spark_embed.cli.recommend import show_next_scores
-
         if args.files:
             raise SparkEmbedError("give either evaluation files or --next EVENTS")
         show_next_scores(store, args)
@@ -182,9 +173,7 @@ def evaluate_command(args: Namespace) -> None:
         show_scores(scores, args.sections)
 
 
-def show_scores(scores: Mapping[str, Sequence["Score"]], with_sections: bool = False) -> None:
-    from spark_embed.vectors.score_table import score_table
-
+def show_scores(scores: Mapping[str, Sequence[Score]], with_sections: bool = False) -> None:
     table = score_table(scores, with_sections)
     show([dict(zip(table.header, row, strict=True)) for row in table.rows])
     if table.note:

@@ -7,6 +7,7 @@ from spark_embed.cli.output import show
 from spark_embed.cli.queries import add_store_arguments, add_top
 from spark_embed.store.store import Store
 from spark_embed.vectors.recommender import Recommender
+lazy from spark_embed.vectors.next_item import evaluate_next
 
 
 def recommend_arguments(parser: ArgumentParser) -> None:
@@ -25,6 +26,4 @@ def recommend_command(args: Namespace) -> None:
 
 
 def show_next_scores(store: Store, args: Namespace) -> None:
-    from spark_embed.vectors.next_item import evaluate_next
-
     show([score._asdict() for score in evaluate_next(store, args.next, args.method, args.top)], args.json)

@@ -3,7 +3,6 @@
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from dataclasses import asdict
-from typing import TYPE_CHECKING
 
 from spark_embed.cli.output import add_json_flag, show
 from spark_embed.cli.queries import add_methods, add_store_arguments
@@ -12,9 +11,9 @@ from spark_embed.vectors.sparse import representation
 from spark_embed.wordnet.recall import ASKED_WORDS, NEIGHBOURS, synonym_recall
 from spark_embed.wordnet.retrofitting import ITERATIONS, STRENGTH
 from spark_embed.wordnet.synonyms import Synonyms, synonym_groups
-
-if TYPE_CHECKING:
-    from spark_embed.wordnet.database import WordNet
+lazy from spark_embed.pipeline.retrofit import retrofit
+lazy from spark_embed.wordnet.as_tables import write_wordnet_tables
+lazy from spark_embed.wordnet.database import WordNet
 
 DEFAULT = "(default: %(default)s)"
 
@@ -66,9 +65,7 @@ def wordnet_command(args: Namespace) -> None:
     args.action(args)
 
 
-def _wordnet(args: Namespace) -> "WordNet":
-    from spark_embed.wordnet.database import WordNet
-
+def _wordnet(args: Namespace) -> WordNet:
     return WordNet(args.database)
 
 
@@ -99,8 +96,6 @@ def _similarity(args: Namespace) -> None:
 
 
 def _tables(args: Namespace) -> None:
-    from spark_embed.wordnet.as_tables import write_wordnet_tables
-
     written = write_wordnet_tables(_wordnet(args), args.to)
     show([{"table": name, "rows": rows} for name, rows in written.items()], args.json)
 
@@ -119,8 +114,6 @@ def _recall(args: Namespace) -> None:
 
 
 def _retrofit(args: Namespace) -> None:
-    from spark_embed.pipeline.retrofit import retrofit
-
     options = {name: getattr(args, name) for name in ("method", "strength", "iterations")}
     done = retrofit(Store(args.store, args.version), args.out, _synonyms(args), eval_files=args.eval, **options)
     effects = [effect._asdict() for effect in done.effects]

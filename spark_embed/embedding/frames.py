@@ -5,6 +5,10 @@ from functools import partial
 from typing import Any
 
 import pyarrow as pa
+lazy from pyspark import TaskContext
+lazy from pyspark.sql import SparkSession
+lazy from pyspark.sql.functions import lit
+lazy from pyspark.sql.types import ArrayType, FloatType, StructField, StructType
 
 from spark_embed.base import files
 from spark_embed.base.errors import SparkEmbedError
@@ -78,8 +82,6 @@ def embed_words(
 
 def read_table(store: StoreLike, table: str, *, spark: Any = None) -> Any:
     """A table of a store, such as `vocabulary` or `vectors/sgns`, as a DataFrame."""
-    from pyspark.sql import SparkSession
-
     spark = spark or SparkSession.getActiveSession() or local_session()
     return spark.read.parquet(spark_path(open_store(spark, store).path(table)))
 
@@ -101,8 +103,6 @@ def with_vectors(
     frame: Any, kept: Sequence[str], texts: Sequence[str], field: Any, vectors: Vectors, batch_rows: int
 ) -> Any:
     """The `kept` columns of `frame`, and then `field`, made from the columns `texts`."""
-    from pyspark.sql.types import StructType
-
     if field.name.lower() in map(str.lower, kept):
         raise SparkEmbedError(f"the DataFrame has a column {field.name!r} already; name another output column")
     sent = list(dict.fromkeys([*kept, *texts]))
@@ -115,8 +115,6 @@ def with_vectors(
 
 def text_and_carried(frame: Any, settings: Settings, carried: Sequence[str], name: str) -> Any:
     """The text, the id and the carried columns, in this order."""
-    from pyspark.sql.functions import lit
-
     text, own_id = choose_columns(arrow_schema(frame), settings, name, partial(first_values, frame))
     columns = [_column(frame, text), _column(frame, own_id) if own_id else lit(None).cast("string")]
     columns += (_column(frame, each) for each in _columns_named(frame, carried, name))
@@ -125,8 +123,6 @@ def text_and_carried(frame: Any, settings: Settings, carried: Sequence[str], nam
 
 def arrow_types(engine: Engine, frame: Any) -> list[pa.DataType]:
     """The types in which tasks get a DataFrame's columns, seen on a row of nulls."""
-    from pyspark.sql.functions import lit
-
     row = frame.sparkSession.range(0, 1, 1, 1).select(*(lit(None).cast(f.dataType).alias(f.name) for f in frame.schema))
     return engine.map_partitions(lambda batches: [batch.schema for batch in batches], row)[0][0].types
 
@@ -157,8 +153,6 @@ def _word_vectors(spec: EmbedderSpec, words: list[pa.Array], *_: int) -> pa.Arra
 def _extended(
     kept: int, texts: list[int], name: str, vectors: Vectors, rows: int, batches: Iterator[pa.RecordBatch]
 ) -> Iterator[pa.RecordBatch]:
-    from pyspark import TaskContext
-
     threads = TaskContext.get().cpus()  # type: ignore[union-attr]
 
     def extend(placed: tuple[pa.RecordBatch, int]) -> pa.RecordBatch:
@@ -178,8 +172,6 @@ def _placed(batches: Iterator[pa.RecordBatch], rows: int) -> Iterator[tuple[pa.R
 
 
 def _field(name: str) -> Any:
-    from pyspark.sql.types import ArrayType, FloatType, StructField
-
     return StructField(name, ArrayType(FloatType()))
 
 

@@ -57,7 +57,7 @@ def _is_number(column: pa.Array) -> bool:
 class OtherTypes(Exception):
     """A batch has values that the result's types cannot hold."""
 
-    def __init__(self, columns: "ResultColumns") -> None:
+    def __init__(self, columns: ResultColumns) -> None:
         self.columns = columns
 
 
@@ -90,7 +90,7 @@ class ResultColumns:
     @property
     def schema(self) -> pa.Schema:
         types = (pa.string() if kind == pa.null() else kind for kind in self.types)
-        own_id, *kept = map(pa.field, (self.id_name, *self.kept), types)
+        own_id, *kept = map(pa.field, (self.id_name, *self.kept), types, strict=True)
         _, file, place, vector = schemas.EMBEDDED
         return pa.schema([own_id, file, place, *kept, vector])
 

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import pyarrow as pa
+lazy from pyspark import TaskContext
 
 from spark_embed.base.errors import SparkEmbedError
 from spark_embed.base.settings import Settings
@@ -58,8 +59,6 @@ def first_values(frame: Any, name: str) -> list[str]:
 
 def this_partition(name: str) -> tuple[int, str]:
     """In a task over the DataFrame `name`: its partition's number, and its name as a shard."""
-    from pyspark import TaskContext
-
     number = TaskContext.get().partitionId()  # type: ignore[union-attr]
     return number, f"{name}/partition-{number}"
 

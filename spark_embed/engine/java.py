@@ -23,8 +23,8 @@ def find_java() -> Path:
     if home:
         raise SparkEmbedError(f"Spark needs Java, and JAVA_HOME={home} has no bin/java; correct or unset JAVA_HOME")
     raise SparkEmbedError(
-        "Spark needs Java 17 or later, and none was found; install it with "
-        "`conda install -c conda-forge openjdk=17` or `apt-get install openjdk-17-jre-headless`"
+        "Spark needs Java 25, and none was found; install it with "
+        "`conda install -c conda-forge openjdk=25`, or from https://adoptium.net"
     )
 
 

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from spark_embed.base.parallel import Item, Result, in_threads, streamed
+from spark_embed.base.parallel import in_threads, streamed
 
 # NumPy or Arrow arrays by name. A block holds many words or pairs: an exchange pays for each block, not for its size.
 Block = dict[str, Any]
-Emit = Callable[[Item], Iterable[tuple[int, Block]]]
+type Emit[Item] = Callable[[Item], Iterable[tuple[int, Block]]]
 # A block on its way: its key, then its sender and its place among that sender's blocks, which fix its order.
 Parcel = tuple[int, tuple[int, int, Block | None]]
 
@@ -50,20 +50,22 @@ class Engine(ABC):
     def threads_per_worker(self, workers: int) -> int:
         return self.task_cores * max(1, (self.local_slots or 0) // workers)
 
-    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    def map[Item, Result](self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         """`function` of each item. A task with several cores takes that many items at once, if no executor idles."""
         items = list(items)
         return self._dealt(partial(in_threads, function, threads=self.task_cores), items, self._tasks(len(items)))
 
-    def map_batches(self, function: Callable[[list[Item]], list[Result]], items: Iterable[Item]) -> list[Result]:
+    def map_batches[Item, Result](
+        self, function: Callable[[list[Item]], list[Result]], items: Iterable[Item]
+    ) -> list[Result]:
         """One task per item, but on one machine one per slot, so that its items can share their set-up."""
         items = list(items)
         return self._dealt(function, items, min(len(items), self.local_slots or len(items)))
 
-    def once(self, function: Callable[..., Result], *arguments: Any) -> Result:
+    def once[Result](self, function: Callable[..., Result], *arguments: Any) -> Result:
         return self.map(lambda _: function(*arguments), [None])[0]
 
-    def exchange(self, items: Iterable[Item], emit: Emit[Item], *hops: Hop, size: float = np.inf) -> list[Any]:
+    def exchange[Item](self, items: Iterable[Item], emit: Emit[Item], *hops: Hop, size: float = np.inf) -> list[Any]:
         """Each item emits (key, block), and each key's blocks meet in one task. Returns the last hop's results by key.
 
         Blocks arrive read-only, in the order of their senders. `size` bounds the bytes of all blocks of one hop: if
@@ -75,7 +77,7 @@ class Engine(ABC):
         tasks = self._tasks(len(numbered))
         return self._shuffle([numbered[task::tasks] for task in range(tasks)], emit, hops)
 
-    def reduce(
+    def reduce[Item](
         self,
         function: Callable[[Item], Block],
         items: Iterable[Item],
@@ -95,20 +97,22 @@ class Engine(ABC):
         tasks = max(-(-items // self.task_cores), self.executors)
         return min(tasks, 4 * self.local_slots if self.local_slots else tasks, items)
 
-    def _dealt(self, function: Callable[[list[Item]], list[Result]], items: list[Item], tasks: int) -> list[Result]:
+    def _dealt[Item, Result](
+        self, function: Callable[[list[Item]], list[Result]], items: list[Item], tasks: int
+    ) -> list[Result]:
         answers = self._run(function, [items[task::tasks] for task in range(tasks)]) if items else []
         return [answers[index % tasks][index // tasks] for index in range(len(items))]
 
     @abstractmethod
-    def _run(self, function: Callable[[Item], Result], groups: list[Item]) -> list[Result]:
+    def _run[Item, Result](self, function: Callable[[Item], Result], groups: list[Item]) -> list[Result]:
         """One task for each group."""
 
     @abstractmethod
-    def _shuffle(self, groups: list[list[tuple[int, Item]]], emit: Emit[Item], hops: Sequence[Hop]) -> list[Any]:
+    def _shuffle[Item](self, groups: list[list[tuple[int, Item]]], emit: Emit[Item], hops: Sequence[Hop]) -> list[Any]:
         """An exchange with one sending task for each group of numbered items."""
 
     @abstractmethod
-    def map_partitions(self, function: Callable[[Iterator[Any]], Result], frame: Any) -> list[Result]:
+    def map_partitions[Result](self, function: Callable[[Iterator[Any]], Result], frame: Any) -> list[Result]:
         """`function` of the Arrow batches of each partition of a DataFrame."""
 
     @property
@@ -128,7 +132,9 @@ class Engine(ABC):
         """Ends what the engine started."""
 
 
-def exchange_in_memory(numbered: list[tuple[int, Item]], emit: Emit[Item], hops: Sequence[Hop], threads: int) -> list:
+def exchange_in_memory[Item](
+    numbered: list[tuple[int, Item]], emit: Emit[Item], hops: Sequence[Hop], threads: int
+) -> list:
     results: Iterable[tuple[int, Any]] = emitted(emit, threads, numbered)
     for hop in hops:
         by_key = defaultdict(list)
@@ -138,7 +144,7 @@ def exchange_in_memory(numbered: list[tuple[int, Item]], emit: Emit[Item], hops:
     return [result for _, result in results]
 
 
-def emitted(emit: Emit[Item], threads: int, numbered: Iterable[tuple[int, Item]]) -> Iterator[tuple[int, Any]]:
+def emitted[Item](emit: Emit[Item], threads: int, numbered: Iterable[tuple[int, Item]]) -> Iterator[tuple[int, Any]]:
     """Each sender's number, with all that it emits."""
     return streamed(lambda each: (each[0], list(emit(each[1]))), numbered, threads)
 

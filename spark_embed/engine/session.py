@@ -10,18 +10,17 @@ import tempfile
 import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, Any
 from urllib.parse import urlsplit
 
 import psutil
+lazy from pyspark import SparkConf, SparkContext
+lazy from pyspark.java_gateway import launch_gateway
+lazy from pyspark.sql import SparkSession
 
 from spark_embed.base.errors import SparkEmbedError
 from spark_embed.base.s3.spark_defaults import spark_defaults
 from spark_embed.engine.java import archive_options, find_java
-
-if TYPE_CHECKING:
-    from pyspark import SparkConf, SparkContext
-    from pyspark.sql import SparkSession
 
 QUIET_LOG = Path(__file__).with_name("quiet.properties")
 CONNECT_PORT = 15002
@@ -58,10 +57,7 @@ def has_context() -> bool:
     return "pyspark" in sys.modules and sys.modules["pyspark"].SparkContext._active_spark_context is not None
 
 
-def start_context(master: str | None = None, verbose: bool = False, java_options: Sequence[str] = ()) -> "SparkContext":
-    from pyspark import SparkConf, SparkContext
-    from pyspark.java_gateway import launch_gateway
-
+def start_context(master: str | None = None, verbose: bool = False, java_options: Sequence[str] = ()) -> SparkContext:
     if not verbose:
         _hide_python_warnings()
     # The JVM prints some lines whatever its log level. They are kept, in case they say why it did not start.
@@ -84,7 +80,7 @@ def start_context(master: str | None = None, verbose: bool = False, java_options
             raise
         except Exception as error:
             raise SparkEmbedError(
-                f"Spark did not start: {_cause(error, output)}; check --master and Java 17+, or add --verbose"
+                f"Spark did not start: {_cause(error, output)}; check --master and Java's version, or add --verbose"
             ) from error
 
 
@@ -101,10 +97,8 @@ def _ending_children_if_interrupted() -> Iterator[None]:
         raise
 
 
-def local_session(master: str | None = None, verbose: bool = False) -> "SparkSession":
+def local_session(master: str | None = None, verbose: bool = False) -> SparkSession:
     """A session for work on DataFrames: this process's own, or a client of the Connect server at an sc:// master."""
-    from pyspark.sql import SparkSession
-
     if not (master and master.startswith("sc://")):
         start_context(master, verbose)
         return SparkSession.builder.getOrCreate()
@@ -127,9 +121,7 @@ def _check_listening(master: str) -> None:
         raise SparkEmbedError(f"no Spark Connect server at {address.netloc} ({error}); check --master") from error
 
 
-def _own_conf(master: str, verbose: bool, java_options: Sequence[str]) -> "SparkConf":
-    from pyspark import SparkConf
-
+def _own_conf(master: str, verbose: bool, java_options: Sequence[str]) -> SparkConf:
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     conf = {"spark.app.name": "spark-embed", "spark.ui.showConsoleProgress": "false"}
     jvm = [] if verbose else [f'"-Dlog4j2.configurationFile={QUIET_LOG.as_uri()}"']

@@ -10,18 +10,17 @@ from typing import Any
 
 import pyarrow as pa
 
-from spark_embed.base.parallel import Item
 from spark_embed.engine.operations import Block, Emit, Hop, emitted, gathered, parcels
 from spark_embed.engine.tasks import as_streaming_task
 
 # Spark batches up to a thousand rows into one array of the JVM's, whatever their size. So a block crosses in slices.
 SLICE_BYTES = 128 << 10
-Groups = list[list[tuple[int, Item]]]
+type Groups[Item] = list[list[tuple[int, Item]]]
 Slice = tuple[int, int, int, bytes]  # its block's sender and place, its own offset, and its bytes
 _ROW = pa.schema({"key": pa.int64(), "content": pa.binary()})
 
 
-def shuffle_rdd(groups: Any, emit: Emit[Item], hops: Sequence[Hop], cores: int) -> dict[int, Any]:
+def shuffle_rdd[Item](groups: Any, emit: Emit[Item], hops: Sequence[Hop], cores: int) -> dict[int, Any]:
     """The last hop's results by key. A receiving task gets as many keys as it has cores."""
 
     def send(group: list[tuple[int, Item]]) -> Iterator[tuple[int, Slice]]:
@@ -36,7 +35,9 @@ def shuffle_rdd(groups: Any, emit: Emit[Item], hops: Sequence[Hop], cores: int) 
     return results
 
 
-def shuffle_frame(numbers: Any, groups: Groups, emit: Emit[Item], hops: Sequence[Hop], cores: int) -> dict[int, Any]:
+def shuffle_frame[Item](
+    numbers: Any, groups: Groups[Item], emit: Emit[Item], hops: Sequence[Hop], cores: int
+) -> dict[int, Any]:
     """Likewise. Spark hashes the keys, so a task may get many: they are sorted, and taken as they come."""
 
     def stage(frame: Any, function: Callable[[Any], Iterable[tuple[int, Any]]]) -> Any:
@@ -49,7 +50,7 @@ def shuffle_frame(numbers: Any, groups: Groups, emit: Emit[Item], hops: Sequence
     return {row.key: pickle.loads(row.content) for row in frame.collect()}
 
 
-def own_group(groups: list[Item], numbers: Iterator[pa.RecordBatch]) -> Item:
+def own_group[Item](groups: list[Item], numbers: Iterator[pa.RecordBatch]) -> Item:
     (batch,) = numbers  # to their end, or Spark would start a new Python worker for the next task
     return groups[batch["id"][0].as_py()]
 

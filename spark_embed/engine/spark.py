@@ -9,8 +9,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
+import pyarrow as pa
+
 from spark_embed.base import files
-from spark_embed.base.parallel import Item, Result
 from spark_embed.base.s3.hadoop_options import settings_in
 from spark_embed.engine.operations import Emit, Engine, Hop
 from spark_embed.engine.session import (
@@ -60,7 +61,7 @@ class SparkEngine(Engine):
     def conf(self) -> dict[str, str]:  # type: ignore[override]
         conf = dict(self.context.getConf().getAll()) if self.context else {}
         if self._given or not self.context:
-            conf |= getattr(self.session.conf, "getAll", {})  # absent before Spark 4
+            conf |= self.session.conf.getAll
         return conf
 
     @property
@@ -108,24 +109,22 @@ class SparkEngine(Engine):
     def width(self) -> int:
         return max(super().width, self.context.defaultParallelism if self.context else 8)
 
-    def map_partitions(self, function: Callable[[Iterator[Any]], Result], frame: Any) -> list[Result]:
+    def map_partitions[Result](self, function: Callable[[Iterator[Any]], Result], frame: Any) -> list[Result]:
         task = as_task(function)
 
         def pickled(batches: Iterator[Any]) -> Iterator[Any]:
-            import pyarrow as pa
-
             yield pa.record_batch({"result": pa.array([pickle.dumps(task(batches))])})
 
         with task_failures(self.conf):
             return [pickle.loads(row.result) for row in frame.mapInArrow(pickled, "result binary").collect()]
 
-    def _run(self, function: Callable[[Item], Result], groups: list[Item]) -> list[Result]:
+    def _run[Item, Result](self, function: Callable[[Item], Result], groups: list[Item]) -> list[Result]:
         if not self.context:
             return self.map_partitions(lambda batches: function(own_group(groups, batches)), self._numbers(len(groups)))
         with task_failures(self.conf):
             return self.context.parallelize(groups, len(groups)).map(as_task(function)).collect()
 
-    def _shuffle(self, groups: list[list[tuple[int, Item]]], emit: Emit[Item], hops: Sequence[Hop]) -> list[Any]:
+    def _shuffle[Item](self, groups: list[list[tuple[int, Item]]], emit: Emit[Item], hops: Sequence[Hop]) -> list[Any]:
         with task_failures(self.conf):
             if self.context:
                 results = shuffle_rdd(self.context.parallelize(groups, len(groups)), emit, hops, self.task_cores)

@@ -13,18 +13,17 @@ from threadpoolctl import ThreadpoolController
 
 from spark_embed.base import files
 from spark_embed.base.errors import DamageError, SparkEmbedError
-from spark_embed.base.parallel import Item, Result
 from spark_embed.base.s3.hadoop_options import aws_variables
 
 _PYTHON_ERROR = re.compile(r"^\s*(?:[\w.]+\.)?(\w+(?:Error|Exception))(?:: (.*))?$", re.MULTILINE)
 
 
-def as_task(function: Callable[[Item], Result]) -> Callable[[Item], Result]:
+def as_task[Item, Result](function: Callable[[Item], Result]) -> Callable[[Item], Result]:
     """`function`, with the driver's storage settings and one BLAS thread: our own threads fill the cores."""
     return partial(_call, _storage_settings(), function)
 
 
-def as_streaming_task(function: Callable[[Item], Iterable[Result]]) -> Callable[[Item], Iterator[Result]]:
+def as_streaming_task[Item, Result](function: Callable[[Item], Iterable[Result]]) -> Callable[[Item], Iterator[Result]]:
     """Like `as_task`, for a function that yields as it works."""
     return partial(_stream, _storage_settings(), function)
 
@@ -33,12 +32,14 @@ def _storage_settings() -> dict[str, Any]:
     return {name: aws_variables() | each if name == "s3" else each for name, each in files.client_settings.items()}
 
 
-def _call(client_settings: dict[str, Any], function: Callable[[Item], Result], item: Item) -> Result:
+def _call[Item, Result](client_settings: dict[str, Any], function: Callable[[Item], Result], item: Item) -> Result:
     with _in_task(client_settings):
         return function(item)
 
 
-def _stream(client_settings: dict[str, Any], function: Callable[[Item], Iterable[Result]], item: Item) -> Iterator:
+def _stream[Item, Result](
+    client_settings: dict[str, Any], function: Callable[[Item], Iterable[Result]], item: Item
+) -> Iterator:
     with _in_task(client_settings):
         yield from function(item)
 

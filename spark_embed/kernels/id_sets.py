@@ -14,7 +14,7 @@ class IdSet(NamedTuple):
     before: np.ndarray  # per entry of `bits`, the number of members in earlier entries; then that of all
 
     @classmethod
-    def of(cls, ids: np.ndarray, limit: int) -> "IdSet":
+    def of(cls, ids: np.ndarray, limit: int) -> IdSet:
         bits = no_ids(limit)
         add_ids(bits, ids)
         return numbered(bits)

@@ -4,6 +4,9 @@ import contextlib
 from collections.abc import Callable, Container, Iterator
 from typing import Any
 
+lazy from py4j.protocol import Py4JJavaError
+lazy from pyspark.errors import PySparkException
+
 from spark_embed.base.errors import SparkEmbedError
 from spark_embed.engine.dataframes import quoted, spark_path
 from spark_embed.engine.operations import Engine
@@ -63,9 +66,6 @@ def update_catalog(engine: Engine, writer: Writer, say: Callable[[str], None]) -
 
 @contextlib.contextmanager
 def _explaining(what: str, remedy: str = "") -> Iterator[None]:
-    from py4j.protocol import Py4JJavaError
-    from pyspark.errors import PySparkException
-
     try:
         yield
     except (PySparkException, Py4JJavaError, _NameTaken) as error:

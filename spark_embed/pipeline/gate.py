@@ -2,7 +2,6 @@
 
 import shlex
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 from spark_embed.base.errors import SparkEmbedError
 from spark_embed.base.settings import Settings
@@ -10,9 +9,8 @@ from spark_embed.steps.step import Step
 from spark_embed.store.artifacts import EVALUATION_SCORE, ChangesArtifact, CorpusArtifact
 from spark_embed.store.manifest import Manifest
 from spark_embed.store.store import Snapshot
-
-if TYPE_CHECKING:  # an import has no corpus, and should not wait for Numba
-    from spark_embed.steps.corpus import InputDiff
+lazy from spark_embed.steps.corpus import InputDiff
+lazy from spark_embed.steps.vocabulary import tokenized_corpus
 
 # Other settings make other vectors on purpose. Without evaluation files, only a collapse speaks against them.
 DROP_WITH_NEW_SETTINGS = 0.5
@@ -28,7 +26,7 @@ def check_not_rolled_back(root: str, manifest: Manifest) -> None:
         raise HeldBack(f"{root} was rolled back to version {manifest.current}; run with --force to move on from it")
 
 
-def check_input(diff: "InputDiff", root: str, manifest: Manifest, has_work: bool) -> None:
+def check_input(diff: InputDiff, root: str, manifest: Manifest, has_work: bool) -> None:
     """What can be refused before any work."""
     if has_work:
         check_not_rolled_back(root, manifest)
@@ -51,8 +49,6 @@ def check_removal(
 
 def check_contexts(step: Step, made: Snapshot) -> None:
     """Words that stand alone teach nothing, and their vectors would stay as random as they began."""
-    from spark_embed.steps.vocabulary import tokenized_corpus
-
     if "window" not in step.uses or ("context" in step.uses and step.settings.context != "window"):
         return
     corpus = tokenized_corpus(made)
@@ -64,7 +60,7 @@ def check_contexts(step: Step, made: Snapshot) -> None:
         )
 
 
-def foreseen_objection(diff: "InputDiff", settings: Settings) -> str | None:
+def foreseen_objection(diff: InputDiff, settings: Settings) -> str | None:
     """What the list of shards alone shows. With any shard added, only reading it tells whether it is a moved one."""
     shards, held = diff.changed_shards(), diff.held
     gone = set() if "added" in shards else set(shards.get("removed", ()))

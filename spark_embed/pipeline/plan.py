@@ -60,7 +60,7 @@ class Menu:
     implied: dict[str, Step]  # what is there only while another step needs it
 
     @classmethod
-    def of(cls, settings: Settings, named: Mapping[str, Model], anew: Collection[str] = ()) -> "Menu":
+    def of(cls, settings: Settings, named: Mapping[str, Model], anew: Collection[str] = ()) -> Menu:
         offered = {name: step(settings) for name, step in _COUNTS.items()}
         implied = {"phrases": phrases_step(settings), "sequences": sequences_step(settings)}
         if settings.attributes:

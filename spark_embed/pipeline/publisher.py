@@ -4,7 +4,7 @@ import contextlib
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import msgspec
 
@@ -24,16 +24,16 @@ from spark_embed.store.inventory import inventory_of
 from spark_embed.store.manifest import Version, fingerprint
 from spark_embed.store.store import Snapshot
 from spark_embed.store.writer import Writer, new_run_id
-
-if TYPE_CHECKING:  # an import has no corpus, and should not wait for Numba
-    from spark_embed.steps.corpus import InputDiff
+lazy from spark_embed.steps.changes import compare_versions
+lazy from spark_embed.steps.corpus import InputDiff
 
 
 @dataclass(frozen=True)
 class Plan:
     version: Version  # what is to be published, with only the artifacts that no step makes
     steps: Mapping[str, Step]
-    diff: "InputDiff | None" = None  # of a run. Only a run lifts a rollback, and ends what earlier runs left unfinished
+    # Of a run. Only a run lifts a rollback, and ends what earlier runs left unfinished.
+    diff: "InputDiff | None" = None  # noqa: UP037 (a dataclass would import it)
 
 
 # From the current version, with its damaged artifacts still in it.
@@ -141,8 +141,6 @@ class _Publication:
         if not before.artifacts:
             self.artifacts["changes"] = no_changes(writer)
         elif self.made.version != before or self.damage.paths:
-            from spark_embed.steps.changes import compare_versions
-
             step = Step(compare_versions, plan.version.settings)
             self.artifacts["changes"] = self._make("changes", step, Recipe(), "compare with the current version")
         return self.made.version

@@ -9,6 +9,8 @@ from spark_embed.base.settings import overridden
 from spark_embed.store import cleaning, inventory
 from spark_embed.store.store import Store, load_version
 from spark_embed.store.writer import Writer
+lazy from spark_embed.engine.spark import engine_for
+lazy from spark_embed.pipeline.catalog import update_catalog
 
 
 def rollback(store: str | os.PathLike[str], version: int | None = None, spark: Any = None) -> Store:
@@ -27,9 +29,6 @@ def rollback(store: str | os.PathLike[str], version: int | None = None, spark: A
                 raise SparkEmbedError(f"files of {name} in version {version} are damaged; choose another --version")
         writer.make_current(version, rolled_back=version != manifest.versions[-1].number, unpublished={})
         if writer.current.settings.catalog or manifest.in_metastore:
-            from spark_embed.engine.spark import engine_for
-            from spark_embed.pipeline.catalog import update_catalog
-
             update_catalog(engine_for(spark), writer, Reporter().say)
     return Store(root)
 

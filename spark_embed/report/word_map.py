@@ -4,6 +4,8 @@ import shlex
 from collections.abc import Mapping
 
 import numpy as np
+lazy from sklearn.cluster import KMeans
+lazy from sklearn.manifold import TSNE
 
 from spark_embed.report.markup import Markup, data, note, shown, tag
 from spark_embed.report.neighbour_lists import CANDIDATES, neighbour_lists
@@ -54,9 +56,6 @@ def word_map(store: Store, spaces: Mapping[str, WordSpace], size: int) -> list[M
 
 def _layout(cosines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A point for each word, and the region of the map that it lies in."""
-    from sklearn.cluster import KMeans
-    from sklearn.manifold import TSNE
-
     size = len(cosines)
     if size == 1:
         return np.zeros((1, 2)), np.zeros(1, int)

@@ -9,9 +9,9 @@ from spark_embed.base import files
 from spark_embed.base.errors import SparkEmbedError
 from spark_embed.base.settings import Settings
 from spark_embed.steps.step import Job, Step
-from spark_embed.store.artifacts import VectorsArtifact
+from spark_embed.store.artifacts import Artifact, VectorsArtifact
 from spark_embed.store.inventory import inventory_of, own_files
-from spark_embed.store.store import Kind, Snapshot
+from spark_embed.store.store import Snapshot
 
 
 def settings_of_copy(source: Snapshot) -> Settings:
@@ -25,7 +25,7 @@ def copied_step(source: Snapshot, table: str) -> Step:
     return Step(make, artifact.recipe.settings, outside={"copy of": artifact.identity}, why=f"copying {source.root}")
 
 
-def copy_artifact(job: Job, source: Snapshot, artifact: Kind) -> Kind:
+def copy_artifact[Kind: Artifact](job: Job, source: Snapshot, artifact: Kind) -> Kind:
     """Its tables and look-up files. Neither a corpus nor the state of a training comes along."""
     folder = f"{source.root}/{artifact.folder}"
     found = inventory_of(folder)

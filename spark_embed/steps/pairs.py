@@ -128,7 +128,7 @@ class PairCounting:
             present, found = np.unique(ids, return_inverse=True)
             stops = np.cumsum([len(each.ids) for each in mapped])
             present, places = present[1:], np.split(found[1:].astype(np.int32) - 1, stops[:-1])
-        streams = map(self.contexts.stream, (each.segment for each in mapped), places)
+        streams = map(self.contexts.stream, (each.segment for each in mapped), places, strict=True)
         return present, np.concatenate([np.array([-LINE], np.int32), *streams])
 
 

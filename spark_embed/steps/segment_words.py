@@ -46,12 +46,12 @@ class SegmentMaps:
     joined: Join
 
     @classmethod
-    def of(cls, job: Job) -> "SegmentMaps":
+    def of(cls, job: Job) -> SegmentMaps:
         """For the version's corpus and vocabulary. The first step of a run that asks makes them for all."""
         return cls.between(job, tokenized_corpus(job.made).segments, Vocabulary.of(job.made))
 
     @classmethod
-    def between(cls, job: Job, segments: Sequence[HeldSegment], vocabulary: Vocabulary) -> "SegmentMaps":
+    def between(cls, job: Job, segments: Sequence[HeldSegment], vocabulary: Vocabulary) -> SegmentMaps:
         table = numbered_table(job, vocabulary.size, vocabulary.read)
         return cls(join_segments(job, segments, table, vocabulary.folder))
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import TypeVar
 
 import msgspec
 import numpy as np
@@ -26,14 +25,12 @@ from spark_embed.vectors.sequence_sample import SequenceSample
 FEWEST_EVENTS, MOST_EVENTS = 250_000, 2_000_000
 BYTES_PER_EVENT, BYTES_PER_RUN = 24, 64  # in blocks
 
-Result = TypeVar("Result")
-
 
 def sequences_step(settings: Settings) -> Step:
     return Step(_make, settings, [SOURCES], ("session_gap",))
 
 
-def map_sequences(
+def map_sequences[Result](
     function: Callable[[int, Segment], Result], engine: Engine, root: str, corpus: Corpus, settings: Settings
 ) -> tuple[list[Result | None], LeftOut]:
     """`function` of each numbered segment of whole sequences. None stands for one that came out empty."""
@@ -51,7 +48,7 @@ def _deal(grouping: Grouping, item: tuple[str, Mapping[str, int]]) -> Iterator[t
     return grouping.deal(read_segment(item[0]), item[1])
 
 
-def _join(
+def _join[Result](
     grouping: Grouping, urls: pa.Array, function: Callable[[int, Segment], Result], key: int, blocks: Sequence[Block]
 ) -> tuple[Result | None, LeftOut]:
     segment, left_out = grouping.join(blocks, urls)

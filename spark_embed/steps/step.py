@@ -9,7 +9,7 @@ from spark_embed.base.progress import Stage
 from spark_embed.base.settings import RunOptions, Settings, Value, Words
 from spark_embed.engine.operations import Engine
 from spark_embed.store.artifacts import Artifact, Recipe
-from spark_embed.store.store import Kind, Snapshot
+from spark_embed.store.store import Snapshot
 from spark_embed.store.writer import Writer
 
 # A step that needs `corpus` depends on the text alone. One that needs this depends on the files' names too.
@@ -18,7 +18,7 @@ SOURCES = "sources"
 
 @dataclass(frozen=True)
 class Step:
-    make: Callable[["Job"], Artifact]
+    make: Callable[[Job], Artifact]
     settings: Settings
     needs: Sequence[str] = ()  # earlier steps
     uses: Sequence[str] = ()  # the settings that change its result
@@ -77,7 +77,7 @@ class Job:
     def relative(self, url: str) -> str:
         return url.removeprefix(f"{self.root}/")
 
-    def stamped(self, artifact: Kind) -> Kind:
+    def stamped[Kind: Artifact](self, artifact: Kind) -> Kind:
         """An artifact with this job's recipe, and in its folder unless it names another."""
         return msgspec.structs.replace(
             artifact, recipe=self.recipe, folder=artifact.folder or self.relative(self.folder)

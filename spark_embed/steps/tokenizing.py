@@ -40,7 +40,7 @@ class _Read:
     skipped: list[tuple[int, str]] = field(default_factory=list)
     column: str | None = None
 
-    def add(self, later: "_Read") -> None:
+    def add(self, later: _Read) -> None:
         self.digests += later.digests
         self.tokens += later.tokens
         self.documents += later.documents
@@ -56,7 +56,7 @@ class _Read:
 _Encoded = tuple[dict[str, _Read], list[HeldSegment]]
 
 
-def tokenize_files(engine: Engine, work: "Tokenizing", shards: Sequence[Shard], names: Mapping[str, str]) -> Corpus:
+def tokenize_files(engine: Engine, work: Tokenizing, shards: Sequence[Shard], names: Mapping[str, str]) -> Corpus:
     """`names` gives some of them another name than their URL."""
     pieces = split_shards(shards, work.tokenizer.settings, engine.map)
     # The groups depend on the input alone, so that the same input gives the same segments on any cluster.
@@ -68,7 +68,7 @@ def tokenize_files(engine: Engine, work: "Tokenizing", shards: Sequence[Shard], 
     return Corpus(tuple(held), tuple(segments))
 
 
-def tokenize_frame(engine: Engine, work: "Tokenizing", frame: Any, location: str, name: str) -> Corpus:
+def tokenize_frame(engine: Engine, work: Tokenizing, frame: Any, location: str, name: str) -> Corpus:
     """Each partition is a shard."""
     chosen = text_and_id(frame, work.tokenizer.settings, location)
     hashed = chosen.selectExpr("*", f"xxhash64({', '.join(chosen.columns)}) AS hash")
@@ -107,7 +107,7 @@ class Tokenizing:
     run: str
 
     @classmethod
-    def of(cls, job: Job) -> "Tokenizing":
+    def of(cls, job: Job) -> Tokenizing:
         return cls(Tokenizer(job.settings), job.root, job.writer.run)
 
     def files(self, names: Mapping[str, str], pieces: Sequence[Piece]) -> _Encoded:

@@ -29,7 +29,7 @@ class Vocabulary:
     parts: int  # of its table; they are of even length
 
     @classmethod
-    def of(cls, snapshot: Snapshot) -> "Vocabulary":
+    def of(cls, snapshot: Snapshot) -> Vocabulary:
         about = snapshot.vocabulary
         return cls(snapshot.folder("vocabulary"), about.words, about.tokens, about.files_in("vocabulary") or 1)
 

@@ -137,7 +137,7 @@ class NumbersByWord:
     absent: int
 
     @classmethod
-    def of(cls, job: Job, words: WordSource, table: WordTable, column: str, absent: int) -> "NumbersByWord":
+    def of(cls, job: Job, words: WordSource, table: WordTable, column: str, absent: int) -> NumbersByWord:
         """From each word's first row in the table."""
         ranges, folder = ranges_of(job, words.size), job.scratch(f"joined-{uuid.uuid4().hex[:12]}")
         lists = {str(start): partial(words.words, start, stop) for start, stop in ranges}

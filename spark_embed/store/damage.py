@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Iterator
 
 import msgspec
+lazy import pyarrow as pa
 
 from spark_embed.base.errors import DamageError
 
@@ -11,8 +12,6 @@ from spark_embed.base.errors import DamageError
 @contextlib.contextmanager
 def noticing_damage(url: str) -> Iterator[None]:
     """Around the reading of a file that must be there. Failures of the file system itself have an errno, and pass."""
-    import pyarrow as pa
-
     try:
         yield
     except FileNotFoundError:

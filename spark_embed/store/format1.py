@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from spark_embed.store.manifest import FORMAT, Document, Manifest, fingerprint
+from spark_embed.store.manifest import FORMAT, Manifest, Version, fingerprint
 
 _KINDS = {"corpus": "Corpus", "vocabulary": "Vocabulary", "changes": "Changes"}
 
@@ -23,7 +23,7 @@ class _Version(msgspec.Struct):
     artifacts: dict[str, _Artifact]
 
 
-def migrated(content: memoryview, kind: type[Document]) -> Document:
+def migrated[Document: (Version, Manifest)](content: memoryview, kind: type[Document]) -> Document:
     if kind is Manifest:
         # Unfinished work does not say which settings it was made with, so it is done again.
         return msgspec.convert(msgspec.json.decode(content, type=dict) | {"format": FORMAT, "unpublished": {}}, kind)

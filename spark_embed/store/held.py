@@ -52,7 +52,7 @@ class Corpus(msgspec.Struct, frozen=True):
     segments: tuple[HeldSegment, ...] = ()
 
     @classmethod
-    def joined(cls, parts: Sequence["Corpus"]) -> "Corpus":
+    def joined(cls, parts: Sequence[Corpus]) -> Corpus:
         shards = sorted((shard for part in parts for shard in part.shards), key=lambda shard: shard.url)
         segments = sorted((held for part in parts for held in part.segments), key=lambda held: held.shards[0])
         return cls(tuple(shards), tuple(segments))

@@ -8,7 +8,6 @@ from functools import cached_property
 
 from spark_embed.base import files
 from spark_embed.base.errors import DamageError
-from spark_embed.base.parallel import Result
 from spark_embed.store.damage import noticing_damage
 
 
@@ -18,7 +17,7 @@ class LocalCopies:
     def __init__(self) -> None:
         self._lock = threading.Lock()
 
-    def read(self, url: str, read: Callable[[str], Result]) -> Result:
+    def read[Result](self, url: str, read: Callable[[str], Result]) -> Result:
         """`read` of the file's copy, or of the file itself if it is local."""
         if files.is_local(url):
             return read(url)

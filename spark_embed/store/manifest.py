@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 from datetime import datetime
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 import xxhash
@@ -12,6 +12,7 @@ from spark_embed.base import files
 from spark_embed.base.errors import SparkEmbedError
 from spark_embed.base.settings import Model, Settings
 from spark_embed.store.artifacts import AnyArtifact
+lazy from spark_embed.store import format1
 
 FORMAT = 2
 
@@ -61,16 +62,11 @@ class _AnyFormat(msgspec.Struct):
     format: int = 1  # only manifests said so
 
 
-Document = TypeVar("Document", Version, Manifest)
-
-
-def load(url: str, kind: type[Document]) -> Document:
+def load[Document: (Version, Manifest)](url: str, kind: type[Document]) -> Document:
     with _reading(url):
         content = files.read(url)
         found = msgspec.json.decode(content, type=_AnyFormat).format
         if found == 1:
-            from spark_embed.store import format1
-
             return format1.migrated(content, kind)
         if found != FORMAT:
             raise SparkEmbedError(f"{url} has store format {found}, and this release reads {FORMAT}; upgrade it")

@@ -17,10 +17,10 @@ class Matrix(msgspec.Struct, frozen=True):
     width: int
     blocks: tuple[str, ...]  # files; relative to the store in a manifest, absolute in use
 
-    def under(self, root: str) -> "Matrix":
+    def under(self, root: str) -> Matrix:
         return Matrix(self.rows, self.width, tuple(f"{root}/{block}" for block in self.blocks))
 
-    def relative_to(self, root: str) -> "Matrix":
+    def relative_to(self, root: str) -> Matrix:
         return Matrix(self.rows, self.width, tuple(block.removeprefix(f"{root}/") for block in self.blocks))
 
     def ids_in(self, number: int) -> range:

@@ -3,20 +3,17 @@
 import os
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, TypeVar
+
+lazy import pyarrow as pa
 
 from spark_embed.base import files
 from spark_embed.base.errors import SparkEmbedError
 from spark_embed.base.settings import Settings
 from spark_embed.store.artifacts import Artifact, CorpusArtifact, VectorsArtifact, VocabularyArtifact
 from spark_embed.store.manifest import Manifest, Version, load
-
-if TYPE_CHECKING:
-    import pyarrow as pa
-
-    from spark_embed.text.tokenizer import Tokenizer
-
-Kind = TypeVar("Kind", bound=Artifact)
+lazy from spark_embed.store.tables import parts, read_table
+lazy from spark_embed.text.phrase_book import PhraseBook
+lazy from spark_embed.text.tokenizer import Tokenizer
 
 
 def manifest_numbers(root: str) -> list[int]:
@@ -88,7 +85,7 @@ class Snapshot:
     def vocabulary(self) -> VocabularyArtifact:
         return self.result("vocabulary", VocabularyArtifact)
 
-    def result(self, table: str, kind: type[Kind]) -> Kind:
+    def result[Kind: Artifact](self, table: str, kind: type[Kind]) -> Kind:
         """The artifact that holds a table, as its step reported it."""
         if not isinstance(artifact := self.artifact(table), kind):
             raise SparkEmbedError(f"{self.root} describes its table {table} wrongly; restore it from a backup")
@@ -113,22 +110,15 @@ class Snapshot:
 
     def parts(self, table: str) -> list[str]:
         """A table's Parquet files; an error if any is gone."""
-        from spark_embed.store.tables import parts
-
         return parts(self.path(table), self.artifact(table).files_in(table))
 
-    def read(self, table: str, columns: Sequence[str] | None = None) -> "pa.Table":
+    def read(self, table: str, columns: Sequence[str] | None = None) -> pa.Table:
         """A whole table, in memory."""
-        from spark_embed.store.tables import read_table
-
         return read_table(self.path(table), columns, self.artifact(table).files_in(table))
 
     @cached_property
-    def tokenizer(self) -> "Tokenizer":
+    def tokenizer(self) -> Tokenizer:
         """The tokenizer that the corpus went through, phrases included."""
-        from spark_embed.text.phrase_book import PhraseBook
-        from spark_embed.text.tokenizer import Tokenizer
-
         return Tokenizer(self.settings, PhraseBook.of(self.read("phrases")) if "phrases" in self.tables else None)
 
 

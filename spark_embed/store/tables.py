@@ -34,8 +34,6 @@ class _CheckedPart(pq.ParquetFile):
             super().__init__(file, page_checksum_verification=True)
 
     def read(self, columns: Sequence[str] | None = None, **options: Any) -> pa.Table:
-        if not self.num_row_groups:  # pyarrow 18 cannot read such a file
-            return pa.Table.from_batches([], self.schema_arrow).select(columns or self.schema_arrow.names)
         with noticing_damage(self._url):
             return self._whole(super().read(columns, **options), self.metadata)
 
@@ -81,7 +79,7 @@ def part_writer(
     url = f"{folder}/part-{number:05d}.parquet"
     with files.writing(url) as file, pq.ParquetWriter(file, schema, **options) as writer:
         yield lambda *columns: writer.write_table(
-            pa.Table.from_arrays(list(map(_column, columns, schema.types)), schema=schema), group_rows
+            pa.Table.from_arrays(list(map(_column, columns, schema.types, strict=True)), schema=schema), group_rows
         )
 
 

@@ -20,7 +20,6 @@ import xxhash
 from spark_embed.base import files
 from spark_embed.base.arrow import strings, take
 from spark_embed.base.errors import DamageError, SparkEmbedError
-from spark_embed.base.parallel import Result
 from spark_embed.store import schemas
 from spark_embed.store.arrays import Part, read_part, write_parts
 from spark_embed.store.damage import noticing_damage
@@ -77,7 +76,7 @@ class VectorTable:
             for part in itertools.takewhile(lambda part: part.is_kept, self.parts()):
                 part.open()
 
-    def parts(self, limit: int | None = None) -> Iterator["VectorPart"]:
+    def parts(self, limit: int | None = None) -> Iterator[VectorPart]:
         """Those that hold the first `limit` words, or all."""
         number = start = 0
         while start < (self.size if limit is None else min(limit, self.size)):
@@ -106,7 +105,7 @@ class VectorTable:
             search.keep(found < 0)
         return found
 
-    def located(self, ids: np.ndarray) -> Iterator[tuple["VectorPart", np.ndarray, np.ndarray]]:
+    def located(self, ids: np.ndarray) -> Iterator[tuple[VectorPart, np.ndarray, np.ndarray]]:
         """Each part that holds some of the ids, which of them those are, and their places in it."""
         order = np.argsort(ids, kind="stable")
         ascending = ids[order]
@@ -178,7 +177,7 @@ class VectorPart:
                 raise DamageError.at(url, "its checksum differs")
             self._is_checked[stretch] = True
 
-    def _read(self, url: str, read: Callable[[str], Result], copies: bool = True) -> Result:
+    def _read[Result](self, url: str, read: Callable[[str], Result], copies: bool = True) -> Result:
         if not self.is_kept:
             return self._copies.read(url, read) if copies else read(url)
         if url not in self._kept:

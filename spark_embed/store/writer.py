@@ -239,7 +239,7 @@ class Writer:
     def _last_beat(self, lease: Lease) -> float:
         try:
             return float(bytes(files.read(self._heartbeat(lease.run))))
-        except (FileNotFoundError, ValueError):
+        except FileNotFoundError, ValueError:
             return 0
 
 

@@ -94,7 +94,7 @@ class Commits:
 def _names(folder: str) -> list[str]:
     try:
         return os.listdir(folder or "/") if files.is_local(folder) else files.names(folder)
-    except (PermissionError, NotADirectoryError):  # a user may be allowed to read only part of a bucket
+    except PermissionError, NotADirectoryError:  # a user may be allowed to read only part of a bucket
         return []
 
 

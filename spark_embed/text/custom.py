@@ -11,16 +11,13 @@ import sys
 from collections.abc import Callable, Iterator
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
-from typing import TypeVar
 
 from spark_embed.base.errors import SparkEmbedError
-
-Split = TypeVar("Split", bound=Callable[[str], list[str]])
 
 _MARK = "is_spark_embed_tokenizer"
 
 
-def custom_tokenizer(function: Split) -> Split:
+def custom_tokenizer[Split: Callable[[str], list[str]]](function: Split) -> Split:
     """Marks a function from one line of text to its tokens as fit for `--tokenizer module:function`."""
     setattr(function, _MARK, True)
     return function

@@ -37,7 +37,7 @@ def codec_name(encoding: str | None) -> str:
     """Python's own name for the value of --encoding."""
     try:
         "a".encode(encoding or "utf-8").decode(encoding or "utf-8", _KEEP_INVALID)
-    except (LookupError, ValueError):
+    except LookupError, ValueError:
         raise SparkEmbedError(f"--encoding cannot be {encoding!r}; try utf-8, utf-16-le, cp1252 or gb18030") from None
     name = codecs.lookup(encoding or "utf-8").name
     return _EXPECTING_MARK.get(name, name)

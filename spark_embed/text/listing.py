@@ -16,6 +16,8 @@ from spark_embed.base.settings import Settings
 from spark_embed.text.commits import Commits, is_web
 from spark_embed.text.lakehouse.table_files import TableInput, explained
 from spark_embed.text.records import Shard
+lazy from spark_embed.text.lakehouse.delta_log import delta_files
+lazy from spark_embed.text.lakehouse.iceberg_scan import iceberg_files
 
 # What writers keep their unfinished files and their logs in, and the markers that they leave.
 _SCRATCH = re.compile(
@@ -67,14 +69,7 @@ def list_shards(
 def list_table(given: TableInput, settings: Settings, matched: set[str]) -> list[Shard]:
     """The data files of a Delta or Iceberg table that its filter and --exclude leave."""
     with explained(str(given)):
-        if given.kind == "delta":
-            from spark_embed.text.lakehouse.delta_log import delta_files
-
-            shards = list(delta_files(given, settings))
-        else:
-            from spark_embed.text.lakehouse.iceberg_scan import iceberg_files
-
-            shards = list(iceberg_files(given, settings))
+        shards = list((delta_files if given.kind == "delta" else iceberg_files)(given, settings))
     search = _Search(settings.exclude, matched)
     return [shard for shard in shards if not search.excludes(shard.url)]
 
@@ -145,7 +140,7 @@ class _Search:
             return
         try:
             shard = _look_up(url)
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             yield from self._glob(given, url)
             return
         if shard is None:

@@ -19,7 +19,7 @@ class PhraseBook:
     is_term: np.ndarray  # the user's own, which are joined before the others
 
     @classmethod
-    def of(cls, table: pa.Table) -> "PhraseBook":
+    def of(cls, table: pa.Table) -> PhraseBook:
         """From the table `phrases`. In format 1 it has only pairs, and no column `words`."""
         if "words" in table.column_names:
             words = table["words"].combine_chunks().cast(pa.large_list(pa.large_string()))

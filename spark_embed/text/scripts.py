@@ -5,6 +5,9 @@ from functools import cache
 from typing import Any, NamedTuple
 from unicodedata import normalize
 
+lazy import regex
+lazy from icu4py.breakers import WordBreaker
+
 # Below Thai, no letter or digit is invisible or belongs to a script that is written without spaces.
 _FROM_THAI_ON = re.compile("[\u0e00-\U0010ffff]")
 # NFKC takes these Thai and Lao vowels apart, but people type them whole and ICU's dictionaries list them so.
@@ -22,8 +25,6 @@ class _Patterns(NamedTuple):
 
 @cache
 def _patterns() -> _Patterns:
-    import regex
-
     in_dictionary = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
     in_none = r"\p{Yi}\p{Javanese}\p{Balinese}\p{Tai_Tham}\p{Tai_Le}\p{New_Tai_Lue}\p{Tai_Viet}\p{Ahom}"
     return _Patterns(
@@ -69,8 +70,6 @@ def _normalised(text: str, keep_case: bool) -> str:
 
 def _segmented(run: str) -> list[str]:
     """The words of a run of letters: by ICU's dictionaries, or letter by letter for a script that has none."""
-    from icu4py.breakers import WordBreaker
-
     patterns = _patterns()
     if not patterns.unspaced.search(run):
         return [run]

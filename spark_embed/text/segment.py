@@ -32,7 +32,7 @@ class Segment:
         """Per document, whether its shard is one of `urls`."""
         return np.array([url in urls for url in self.shards.to_pylist()], bool)[self.doc_shards]
 
-    def only(self, urls: frozenset[str]) -> "Segment":
+    def only(self, urls: frozenset[str]) -> Segment:
         """The documents of these shards, with no trace of the others."""
         kept = np.flatnonzero(is_kept := self.is_from(urls))
         shards, doc_shards = np.unique(self.doc_shards[kept], return_inverse=True)
@@ -48,7 +48,7 @@ class Segment:
             self.line_times[stays[self.ids < 0]] if len(self.line_times) else self.line_times,
         ).without_unused_words()
 
-    def without_unused_words(self) -> "Segment":
+    def without_unused_words(self) -> Segment:
         is_used = tally(self.ids, len(self.words))[0] > 0
         new_ids = np.cumsum(is_used, dtype=np.int32) - np.int32(1)
         return replace(self, words=take(self.words, np.flatnonzero(is_used)), ids=renumber(self.ids, new_ids, False))

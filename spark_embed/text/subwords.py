@@ -37,7 +37,7 @@ def _hashes(text: np.ndarray, offsets: np.ndarray, shortest: int, longest: int) 
     widths = np.diff(starts, append=len(text))
     bounds = np.searchsorted(starts, offsets)
     remaining = np.repeat(bounds[1:], np.diff(bounds)) - np.arange(len(starts))
-    lengths = np.arange(shortest, min(longest, remaining.max()) + 1)
+    lengths = np.arange(shortest, min(longest, int(remaining.max())) + 1)
 
     signed = text.view(np.int8).astype(np.uint32)  # fastText's FNV-1a sign-extends each byte
     first_bytes = signed[starts]

@@ -6,7 +6,6 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -15,9 +14,7 @@ from spark_embed.base.settings import Settings
 from spark_embed.text.custom import custom_tokenizer, load_tokenizer, source_digest
 from spark_embed.text.decoding import read_text
 from spark_embed.text.scripts import lower, words_of_piece
-
-if TYPE_CHECKING:
-    from spark_embed.text.phrase_book import PhraseBook
+lazy from spark_embed.text.phrase_book import PhraseBook
 
 __all__ = ["MAX_TOKEN_BYTES", "PHRASE_JOINER", "Tokenizer", "custom_tokenizer", "with_stop_word_files"]
 
@@ -40,7 +37,7 @@ _SAFE_LENGTH = MAX_TOKEN_BYTES // 33
 @dataclass(frozen=True)
 class Tokenizer:
     settings: Settings
-    phrases: "PhraseBook | None" = None
+    phrases: "PhraseBook | None" = None  # noqa: UP037 (a dataclass would import it)
 
     def __call__(self, text: str) -> list[str]:
         """The tokens of a text, phrases joined."""
@@ -143,7 +140,7 @@ class Tokenizer:
     def _custom(self) -> Callable[[str], list[str]]:
         return load_tokenizer(self.settings.tokenizer)
 
-    def __reduce__(self) -> tuple[type, tuple[Settings, "PhraseBook | None"]]:
+    def __reduce__(self) -> tuple[type, tuple[Settings, PhraseBook | None]]:
         return Tokenizer, (self.settings, self.phrases)
 
 

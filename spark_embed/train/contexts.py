@@ -8,6 +8,7 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+lazy from scipy.sparse import csr_array
 
 from spark_embed.base.arrow import index_in, take
 from spark_embed.base.parallel import even_ranges
@@ -81,8 +82,6 @@ def _write_new_items(made: Snapshot, model: str, folder: str, first_number: int,
 
     Returns the id after each part's last.
     """
-    from scipy.sparse import csr_array
-
     trained = _trained(made, model)
     layout, matrix, ends = trained.layout, trained.matrix, [trained.layout.words]
     assert layout.attributes

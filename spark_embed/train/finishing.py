@@ -24,7 +24,7 @@ class Finish:
         return rows if self.axes is None else rows @ self.axes
 
     @classmethod
-    def evening(cls, rows: np.ndarray, exponent: float) -> "Finish":
+    def evening(cls, rows: np.ndarray, exponent: float) -> Finish:
         """Centres these rows, and divides each principal direction by a power of its variance. Their size stays."""
         mean = rows.mean(axis=0, dtype=np.float64)
         centred = np.nan_to_num(rows - mean)
@@ -35,7 +35,7 @@ class Finish:
         scales *= np.sqrt(variances.sum() / (variances @ scales**2))
         return cls(mean.astype(np.float32), (directions * scales @ directions.T).astype(np.float32))
 
-    def lined_up(self, rows: np.ndarray, earlier: np.ndarray) -> "Finish":
+    def lined_up(self, rows: np.ndarray, earlier: np.ndarray) -> Finish:
         """Adds the rotation that brings these rows closest to their earlier ones. It changes no cosine."""
         if not len(rows):
             return self
@@ -43,7 +43,7 @@ class Finish:
         rotation = (left @ right).astype(np.float32)
         return Finish(self.mean, rotation if self.axes is None else self.axes @ rotation)
 
-    def scaled_to(self, rows: np.ndarray, earlier: np.ndarray) -> "Finish":
+    def scaled_to(self, rows: np.ndarray, earlier: np.ndarray) -> Finish:
         """Adds the factor that makes these rows as long as their earlier ones, on average."""
         length, wanted = (np.linalg.norm(each, axis=1).sum() for each in (self(rows), earlier))
         axes = np.eye(rows.shape[1], dtype=np.float32) if self.axes is None else self.axes

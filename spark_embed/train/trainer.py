@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 import msgspec
 import numpy as np
@@ -40,10 +40,7 @@ class Plan(msgspec.Struct, frozen=True):
     work: int  # the number of units in all rounds
 
 
-OwnPlan = TypeVar("OwnPlan", bound=Plan)
-
-
-class Checkpoint(msgspec.Struct, Generic[OwnPlan], frozen=True, kw_only=True):
+class Checkpoint[OwnPlan: Plan](msgspec.Struct, frozen=True, kw_only=True):
     """All that the next round needs."""
 
     workers: int
@@ -119,7 +116,7 @@ class Origin:
         return self.vectors().rows(ids) * self.scale
 
 
-class Trainer(ABC, Generic[OwnPlan]):
+class Trainer[OwnPlan: Plan](ABC):
     """A method's work on the driver, which only plans: tasks do all the rest."""
 
     uses: ClassVar[Sequence[str]]  # the settings that change its vectors
@@ -197,4 +194,4 @@ def word_ranges(vocabulary: Vocabulary) -> Sequence[tuple[int, int]]:
 def _write_first_blocks(folder: str, rows: int, blocks: int, fill: Fill, span: tuple[int, int]) -> list[str]:
     ids = [np.arange(number, rows, blocks) for number in range(*span)]
     filled = np.split(fill(np.concatenate(ids)), np.cumsum(list(map(len, ids)))[:-1])
-    return list(map(partial(write_block, folder), range(*span), filled))
+    return list(map(partial(write_block, folder), range(*span), filled, strict=True))

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy import faiss
 
 from spark_embed.vectors.exact_search import Best
 
@@ -65,7 +66,5 @@ def _even(rows: np.ndarray) -> np.ndarray:
 
 
 def _faiss(threads: int) -> Any:
-    import faiss
-
     faiss.omp_set_num_threads(threads)  # for the calling thread
     return faiss

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,9 +16,8 @@ from spark_embed.vectors.space import inverse, top
 from spark_embed.vectors.sparse import count_table
 from spark_embed.vectors.weighting import tfidf
 from spark_embed.vectors.word_vectors import StoreLike, snapshot_of
-
-if TYPE_CHECKING:
-    from spark_embed.vectors.phrase_terms import PhraseTerms
+lazy from spark_embed.vectors import phrase_terms
+lazy from spark_embed.vectors.phrase_terms import PhraseTerms
 
 
 class Match(NamedTuple):
@@ -53,8 +52,6 @@ class Documents:
         self._ids, self._sources = to_numpy(table["doc_id"]), strings(table["source"])
         self._terms: WordTerms | PhraseTerms = terms
         if "phrases" in snapshot.tables:
-            from spark_embed.vectors import phrase_terms
-
             phrases, counts = snapshot.read("phrases"), partial(terms.cells, value="count")
             self._terms = phrase_terms.PhraseTerms(terms.words, phrases, counts, len(self._ids))
 
@@ -97,4 +94,12 @@ class Documents:
         cosines = dots * inverse(np.sqrt(squares)) / np.linalg.norm(query)
         cosines[excluded] = 0
         best = top(np.where(cosines > 0, cosines, -np.inf), k)
-        return list(map(Match, self._ids[best].tolist(), take(self._sources, best).to_pylist(), cosines[best].tolist()))
+        return list(
+            map(
+                Match,
+                self._ids[best].tolist(),
+                take(self._sources, best).to_pylist(),
+                cosines[best].tolist(),
+                strict=True,
+            )
+        )

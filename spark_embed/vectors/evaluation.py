@@ -23,7 +23,7 @@ class Score:
     covered: int  # pairs or questions that were scored: those whose words every compared model knows
     total: int
     covered_alone: int  # those whose words this model knows
-    sections: tuple["Score", ...] = ()
+    sections: tuple[Score, ...] = ()
 
     @property
     def coverage(self) -> float:

@@ -30,7 +30,7 @@ class NgramRows:
     def __reduce__(self) -> tuple:
         return NgramRows, (self.parts, self.dim, self.shortest, self.longest, self.buckets, self._axes)
 
-    def projected(self, axes: np.ndarray) -> "NgramRows":
+    def projected(self, axes: np.ndarray) -> NgramRows:
         """The same rows, each multiplied by a matrix."""
         axes = axes if self._axes is None else self._axes @ axes
         return NgramRows(self.parts, axes.shape[1], self.shortest, self.longest, self.buckets, axes)

@@ -50,7 +50,7 @@ class Recommender(WordList):
         scores = np.concatenate([rows @ query for _, rows in self._kept_blocks])
         scores[ids[ids < len(scores)]] = -np.inf
         best = top(scores, k)
-        return list(map(Recommendation, self.words_at(best), scores[best].tolist()))
+        return list(map(Recommendation, self.words_at(best), scores[best].tolist(), strict=True))
 
     def offers(self, ids: np.ndarray, k: int) -> np.ndarray:
         """For each id its k best other candidates, best first; fewer if there are no more."""

@@ -4,7 +4,7 @@ import difflib
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,9 +12,7 @@ import pyarrow.compute as pc
 
 from spark_embed.base.arrow import Words, index_in, strings, take, to_numpy, true_at
 from spark_embed.base.errors import SparkEmbedError
-
-if TYPE_CHECKING:
-    from spark_embed.text.tokenizer import Tokenizer
+lazy from spark_embed.text.tokenizer import Tokenizer
 
 ANALOGY_RULES = ("3cosadd", "3cosmul")
 COSMUL_EPSILON = 1e-6  # gensim's; Levy and Goldberg (2014) use 1e-3
@@ -44,7 +42,7 @@ def inverse(norms: np.ndarray) -> np.ndarray:
 class WordList:
     """Words by id, and the way from what a user types to one of them."""
 
-    def __init__(self, words: Words, counts: np.ndarray | None = None, tokenizer: "Tokenizer | None" = None) -> None:
+    def __init__(self, words: Words, counts: np.ndarray | None = None, tokenizer: Tokenizer | None = None) -> None:
         self.words = strings(words)
         self.counts = np.zeros(len(self.words), np.int64) if counts is None else np.asarray(counts, np.int64)
         self.tokenizer = tokenizer
@@ -177,4 +175,4 @@ class WordSpace(WordList, ABC):
     def _best(self, scores: np.ndarray, excluded: list[int], k: int) -> list[Neighbour]:
         scores[excluded] = -np.inf
         ids = top(scores, k)
-        return list(map(Neighbour, self.words_at(ids), scores[ids].tolist()))
+        return list(map(Neighbour, self.words_at(ids), scores[ids].tolist(), strict=True))

@@ -4,6 +4,7 @@ import shlex
 from typing import Any
 
 import numpy as np
+lazy from scipy import sparse
 
 from spark_embed.base.arrow import to_numpy
 from spark_embed.base.errors import SparkEmbedError
@@ -62,8 +63,6 @@ class ContextRows(WordSpace):
 
     def rows(self, ids: np.ndarray) -> Any:
         """The rows of these ids, as a SciPy sparse array."""
-        from scipy import sparse
-
         distinct, which = np.unique(ids, return_inverse=True)
         nothing = Cells(np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0))
         found = scan_cells(self._parts, self._columns, distinct)
@@ -71,8 +70,6 @@ class ContextRows(WordSpace):
         return sparse.csr_array((values, (np.searchsorted(distinct, rows), columns)), (len(distinct), len(self)))[which]
 
     def cosines(self, ids: np.ndarray, limit: int | None = None) -> np.ndarray:
-        from scipy import sparse
-
         size = len(self) if limit is None else min(limit, len(self))
         dots = np.zeros((size, len(ids)), np.float32)
         if not dots.size:

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -15,10 +14,9 @@ from spark_embed.store.store import Snapshot, Store
 from spark_embed.store.vector_table import VectorTable, norms_of
 from spark_embed.vectors import exact_search
 from spark_embed.vectors.space import WordSpace, inverse
-
-if TYPE_CHECKING:
-    from spark_embed.text.tokenizer import Tokenizer
-    from spark_embed.vectors.ngram_rows import NgramRows
+lazy from spark_embed.store import tables
+lazy from spark_embed.text.tokenizer import Tokenizer
+lazy from spark_embed.vectors.ngram_rows import NgramRows
 
 IMPORTED, RETROFITTED = "imported", "retrofitted"
 
@@ -43,8 +41,8 @@ class WordVectors(WordSpace):
         words: Words,
         matrix: np.ndarray,
         counts: np.ndarray | None = None,
-        tokenizer: "Tokenizer | None" = None,
-        ngrams: "NgramRows | None" = None,
+        tokenizer: Tokenizer | None = None,
+        ngrams: NgramRows | None = None,
     ) -> None:
         super().__init__(words, counts, tokenizer)
         matrix = np.asarray(matrix, np.float32)
@@ -55,14 +53,14 @@ class WordVectors(WordSpace):
         self._matrix = matrix
 
     @staticmethod
-    def of(store: StoreLike, method: str | None = None, kept_values: int = KEPT_FOR_QUERIES) -> "StoredVectors":
+    def of(store: StoreLike, method: str | None = None, kept_values: int = KEPT_FOR_QUERIES) -> StoredVectors:
         """A model's vectors in a store. Local files are mapped, not read."""
         snapshot = snapshot_of(store)
         artifact = snapshot.vectors(method)
         return StoredVectors(snapshot.root, artifact, None if artifact.is_foreign else snapshot.tokenizer, kept_values)
 
     @staticmethod
-    def stored(root: str, artifact: VectorsArtifact) -> "StoredVectors":
+    def stored(root: str, artifact: VectorsArtifact) -> StoredVectors:
         """For a task, whose memory must not grow with the table."""
         return StoredVectors(root, artifact, None, KEPT_IN_TASKS)
 
@@ -167,15 +165,12 @@ class WordVectors(WordSpace):
 class StoredVectors(WordVectors):
     """Reads the parts that it needs. Only `words`, `counts`, `norms` and `matrix` join all of them."""
 
-    def __init__(self, root: str, artifact: VectorsArtifact, tokenizer: "Tokenizer | None", kept_values: int) -> None:
+    def __init__(self, root: str, artifact: VectorsArtifact, tokenizer: Tokenizer | None, kept_values: int) -> None:
         folder = f"{root}/{artifact.folder}"
         self.dim, self.tokenizer, self.ngrams = artifact.dim, tokenizer, None
         self.table = VectorTable(folder, artifact.dim, artifact.words, kept_values)
         self._carries_words = bool(artifact.training and artifact.training.carried_words)
         if shape := artifact.ngrams:
-            from spark_embed.store import tables
-            from spark_embed.vectors.ngram_rows import NgramRows
-
             table = f"ngrams/{artifact.model}"
             urls = tables.parts(f"{folder}/{table}", artifact.files_in(table))
             self.ngrams = NgramRows(urls, self.dim, shape.shortest, shape.longest, shape.buckets)

@@ -25,7 +25,7 @@ def usual_places() -> list[str]:
     return [*named, *SYSTEM_PLACES, *map(str, nltk.data.path)]
 
 
-def open_database(location: str | os.PathLike[str] | None) -> "Reader":
+def open_database(location: str | os.PathLike[str] | None) -> Reader:
     for place in map(files.absolute, usual_places() if location is None else [location]):
         for inside in ("", "/dict", "/wordnet", "/wordnet.zip", "/corpora/wordnet", "/corpora/wordnet.zip"):
             url = place + inside
@@ -62,7 +62,7 @@ class _InMemory(nltk.data.PathPointer):
     def __init__(self, contents: dict[str, bytes], name: str = "") -> None:
         self._contents, self._name = contents, name
 
-    def join(self, fileid: str) -> "_InMemory":
+    def join(self, fileid: str) -> _InMemory:
         return _InMemory(self._contents, fileid)
 
     def open(self, encoding: str | None = None) -> io.TextIOWrapper:

@@ -4,7 +4,6 @@ import os
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 import pyarrow.compute as pc
@@ -15,12 +14,10 @@ from spark_embed.base.errors import SparkEmbedError
 from spark_embed.text.decoding import read_text
 from spark_embed.text.separated import small_table
 from spark_embed.vectors.space import WordList
-
-if TYPE_CHECKING:
-    from spark_embed.wordnet.database import WordNet
+lazy from spark_embed.wordnet.database import WordNet
 
 # None stands for the WordNet in the usual places.
-Synonyms: TypeAlias = "WordNet | str | os.PathLike[str] | Iterable[Sequence[str]] | None"
+type Synonyms = WordNet | str | os.PathLike[str] | Iterable[Sequence[str]] | None
 
 MAX_GROUP = 1000  # a group's links grow with the square of its size
 WITHIN_CELL = re.compile(r"[\t\n,;|]|=>|->|:\s")
@@ -35,8 +32,6 @@ def synonym_groups(synonyms: Synonyms) -> list[Sequence[str]]:
         if any(isinstance(group, str) or len(group) > MAX_GROUP for group in groups):
             raise SparkEmbedError(f"give synonyms as lists of at most {MAX_GROUP:,} words, such as [['car', 'auto']]")
         return groups
-    from spark_embed.wordnet.database import WordNet
-
     return list((synonyms or WordNet()).synonym_groups())
 
 

@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from spark_embed import SparkEmbedError, Store
 from spark_embed.base import files
@@ -24,6 +25,19 @@ METHODS = ["sgns", "cbow", "fasttext", "glove", "svd"]
 SMALL = {"dim": 16, "epochs": 2, "sample": 0, "buckets": 2000}
 PATIENCE = 300
 QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+
+
+def lowest_spark():
+    """The Python that has the lowest PySpark, and the variables that run it with a Java of its time."""
+    python, java = os.environ.get("SPARK_EMBED_LOWEST_PYTHON"), ROOT / ".tools/openjdk/lib/jvm"
+    if not (python and java.exists()):
+        pytest.skip("needs `scripts/install-servers lakehouse`, and PySpark 4.1 in SPARK_EMBED_LOWEST_PYTHON")
+    return Path(python), {
+        "SPARK_HOME": None,
+        "JAVA_HOME": java,
+        "PYSPARK_PYTHON": python,
+        "PYSPARK_DRIVER_PYTHON": python,
+    }
 
 
 def flags(**options):

@@ -1,6 +1,5 @@
-"""Spark Connect, and Spark 3.5."""
+"""Spark Connect, and the lowest Spark."""
 
-import os
 import sys
 from pathlib import Path
 
@@ -19,6 +18,7 @@ from tests.cluster.support import (
     flags,
     free_ports,
     is_listening,
+    lowest_spark,
     vectors,
     wait_for,
 )
@@ -73,25 +73,18 @@ def test_s3_over_connect(connect, s3, corpus, tmp_path):
     assert "cannot follow fs.s3a.bucket.guarded.assumed.role.arn" in refusal
 
 
-@pytest.fixture
-def spark35():
-    python = os.environ.get("SPARK_EMBED_SPARK35_PYTHON")
-    if not python:
-        pytest.skip("SPARK_EMBED_SPARK35_PYTHON does not name a Python with PySpark 3.5")
-    return Path(python)
-
-
-def test_the_engines_contract_on_spark_35_with_two_cores_to_a_task(spark35, tmp_path):
+def test_the_engines_contract_on_the_lowest_spark_with_two_cores_to_a_task(tmp_path):
+    python, environment = lowest_spark()
     (tmp_path / "spark-defaults.conf").write_text("spark.task.cpus 2\n")
-    line = [spark35, ROOT / "tests/engine/contract.py", "local[2]"]
-    Process(line, tmp_path / "contract.log", SPARK_HOME=None, PYSPARK_PYTHON=spark35).finish()
+    line = [python, ROOT / "tests/engine/contract.py", "local[2]"]
+    Process(line, tmp_path / "contract.log", **environment).finish()
 
 
-def test_main_job_on_spark_35(spark35, corpus, tmp_path):
-    line = [spark35.parent / "spark-submit", "--properties-file", ROOT / "conf/laptop.conf", "--master", "local[2]"]
+def test_main_job_on_the_lowest_spark(corpus, tmp_path):
+    python, environment = lowest_spark()
+    line = [python.parent / "spark-submit", "--properties-file", ROOT / "conf/laptop.conf", "--master", "local[2]"]
     line += [ROOT / "jobs/run.py", corpus, "--out", tmp_path / "store"]
     line += flags(method=",".join(METHODS), workers=2, **SMALL | {"epochs": 3})
-    environment = {"SPARK_HOME": None, "PYSPARK_PYTHON": spark35, "PYSPARK_DRIVER_PYTHON": spark35}
-    assert "Running Spark version 3.5" in Process(line, tmp_path / "job.log", **environment).finish()
+    assert "Running Spark version 4.1" in Process(line, tmp_path / "job.log", **environment).finish()
     for method in METHODS:
         assert_finds_topics(tmp_path / "store", method)

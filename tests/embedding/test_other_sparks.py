@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from spark_embed import WordVectors
+from tests.cluster.support import lowest_spark
 
 SERVER = """
 import sys
@@ -58,7 +59,7 @@ def test_over_spark_connect(connect_url, store, tmp_path):
     assert "connect" in check(sys.executable, connect_url, store, tmp_path)["module"]
 
 
-def test_on_spark_3_5(store, tmp_path):
-    if not (python := os.environ.get("SPARK_EMBED_SPARK35_PYTHON")):
-        pytest.skip("SPARK_EMBED_SPARK35_PYTHON does not name a Python with PySpark 3.5")
-    assert check(python, "local[1]", store, tmp_path)["version"].startswith("3.5.")
+def test_on_the_lowest_spark(store, tmp_path, monkeypatch):
+    python, variables = lowest_spark()
+    monkeypatch.setenv("JAVA_HOME", str(variables["JAVA_HOME"]))
+    assert check(str(python), "local[1]", store, tmp_path)["version"].startswith("4.1.")

@@ -53,7 +53,7 @@ def days(folder):
     log = walks(30)
     return [
         saved(folder / f"day-{day}.csv", log[rows])
-        for day, rows in enumerate(map(slice, (0, 83, 157), (83, 157, None)))
+        for day, rows in enumerate(map(slice, (0, 83, 157), (83, 157, None), strict=True))
     ]
 
 

@@ -81,7 +81,7 @@ def documents_of(segments):
 def test_bulk_tokens_equal_the_tokenizers(batches, name, keep_case, segment_bytes):
     tokenizer = Tokenizer(Settings(tokenizer=name, keep_case=keep_case, stop_words=("the", "é")))
     firsts = np.cumsum([1, *map(len, batches)])
-    segments = encode(tokenizer, map(records, batches, firsts), segment_bytes)
+    segments = encode(tokenizer, map(records, batches, firsts, strict=False), segment_bytes)
     cut = [
         [words for line in re.split("[\r\n]", text) if (words := tokenizer.words(line))] for b in batches for text in b
     ]

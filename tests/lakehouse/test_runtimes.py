@@ -1,6 +1,5 @@
-"""With Spark's Delta and Iceberg runtimes, which exist only for an older Spark. One program makes all the tables."""
+"""With Spark's Delta and Iceberg runtimes, on the lowest Spark, which has both. One program makes all the tables."""
 
-import os
 import shutil
 from pathlib import Path
 
@@ -9,7 +8,7 @@ import pytest
 
 from spark_embed import Store
 from spark_embed.engine.session import LOCAL_CONF, LOCAL_JVM
-from tests.cluster.support import ROOT, Process
+from tests.cluster.support import ROOT, Process, lowest_spark
 from tests.corpora import rows
 
 deltalake = pytest.importorskip("deltalake")
@@ -31,18 +30,16 @@ CONF = LOCAL_CONF | {
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    python, jars = os.environ.get("SPARK_EMBED_SPARK35_PYTHON"), sorted(ROOT.glob(".tools/lakehouse/*.jar"))
-    if not (python and jars):
-        pytest.skip("needs `scripts/install-servers lakehouse`, and PySpark 3.5 in SPARK_EMBED_SPARK35_PYTHON")
+    (python, environment), jars = lowest_spark(), sorted(ROOT.glob(".tools/lakehouse/*.jar"))
     folder = tmp_path_factory.mktemp("runtimes")
     conf = CONF | {
         "spark.sql.warehouse.dir": folder / "warehouse",
         "spark.driver.extraClassPath": ":".join(map(str, jars)),
     }
     conf["spark.sql.catalog.lake.warehouse"] = folder / "warehouse/lake"
-    line = [Path(python).with_name("spark-submit"), "--master", "local[1]"]
+    line = [python.with_name("spark-submit"), "--master", "local[1]"]
     line += [*(f"--conf={name}={value}" for name, value in conf.items()), Path(__file__).with_name("on_spark.py")]
-    Process(line, folder / "log", SPARK_HOME=None, PYSPARK_PYTHON=python, PYTHONPATH=ROOT).finish()
+    Process(line, folder / "log", PYTHONPATH=ROOT, **environment).finish()
     return folder
 
 

@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-from gensim.models import KeyedVectors
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -9,6 +8,7 @@ from spark_embed.vectors import evaluation
 from spark_embed.vectors.evaluation import compare_on, evaluate, quality
 from spark_embed.vectors.evaluation_sets import read_sets
 from spark_embed.vectors.word_vectors import WordVectors
+from tests.gensim_peer import gensim_models
 
 PAIRS = "king\tqueen\t8.5\nhotel\tmotel\t9\nman\t2020\t0.5\nthe\tabsent\t1\n"
 QUESTIONS = ": royal\nman king woman queen\n: other\nthe a hotel motel\nthe a absent motel\n"
@@ -25,7 +25,7 @@ def test_scores_agree_with_gensim(shared, monkeypatch):
     words, matrix = words + [word.title() for word in words[::9]], np.vstack([matrix, matrix[::9]])
     order = random.permutation(len(words))[:-500]
     words, matrix = [words[place] for place in order], (matrix + random.normal(0, 0.5, matrix.shape))[order]
-    theirs = KeyedVectors(16)
+    theirs = gensim_models().KeyedVectors(16)
     theirs.add_vectors(words, matrix)
 
     monkeypatch.setattr(evaluation, "COSINES_PER_BATCH", 1 << 20)

@@ -6,8 +6,6 @@ import fasttext
 import numpy as np
 import pyarrow as pa
 import pytest
-from gensim.models import KeyedVectors
-from gensim.models.fasttext import load_facebook_vectors
 
 from spark_embed.base.errors import SparkEmbedError
 from spark_embed.store.store import Store
@@ -19,6 +17,7 @@ from spark_embed.vectors.exchange import exporting, shrinking, vector_file
 from spark_embed.vectors.exchange.exporting import export_vectors
 from spark_embed.vectors.exchange.importing import import_vectors
 from spark_embed.vectors.word_vectors import WordVectors
+from tests.gensim_peer import gensim_models
 
 GENSIM = {"word2vec": {}, "word2vec-bin": {"binary": True}, "glove": {"no_header": True}}
 UNKNOWN = ["kings", "głowami", "словом", "中文字", "😀xy", "aaaaaaa"]
@@ -48,7 +47,7 @@ def test_gensim_both_ways(store, words, tmp_path, imported, format, suffix, monk
     monkeypatch.setattr(vector_file, "PART_VALUES", 50)
     matrix, file = WordVectors.of(store).matrix, str(tmp_path / f"vectors{suffix}")
     export_vectors(store, file, format)
-    theirs = KeyedVectors.load_word2vec_format(file, **GENSIM[format])
+    theirs = gensim_models().KeyedVectors.load_word2vec_format(file, **GENSIM[format])
     assert theirs.index_to_key == words and np.array_equal(theirs.vectors, matrix)
     for _ in ("our file", "gensim's"):
         back = imported(file)
@@ -61,7 +60,7 @@ def test_gensim_both_ways(store, words, tmp_path, imported, format, suffix, monk
 def test_fasttext_and_gensim_get_our_vectors(store, words, tmp_path, imported, dim):
     file = str(tmp_path / "model.bin")
     export_vectors(store, file, "fasttext", method="fasttext", dim=dim)
-    official, gensims = fasttext.load_model(file), load_facebook_vectors(file)
+    official, gensims = fasttext.load_model(file), gensim_models().fasttext.load_facebook_vectors(file)
     ours = WordVectors.of(store, "fasttext").vectors_of(words + UNKNOWN)[0]
     theirs = np.array([official.get_word_vector(word) for word in words + UNKNOWN])
     assert official.words == words
@@ -79,7 +78,7 @@ def test_any_method_exports_as_fasttext(store, tmp_path, imported):
     file, expected = str(tmp_path / "model.bin"), WordVectors.of(store).vector("king")
     export_vectors(store, file, "fasttext")
     assert np.array_equal(fasttext.load_model(file).get_word_vector("king"), expected)
-    assert np.array_equal(load_facebook_vectors(file)["king"], expected)
+    assert np.array_equal(gensim_models().fasttext.load_facebook_vectors(file)["king"], expected)
     assert np.array_equal(imported(file).vector("king"), expected) and imported(file).vector("kings") is None
 
 
@@ -169,9 +168,9 @@ def test_words_with_spaces_never_merge(tmp_path):
         export_vectors(vectors, file)
     assert not Path(file).exists()
     assert export_vectors(vectors, file, space_as="+").respelled == 3
-    assert KeyedVectors.load_word2vec_format(file).index_to_key == ["new+york", "new_york", "a+b+", "+"]
+    assert gensim_models().KeyedVectors.load_word2vec_format(file).index_to_key == ["new+york", "new_york", "a+b+", "+"]
     export_vectors(vectors, file, space_as="\\0")
-    assert KeyedVectors.load_word2vec_format(file).index_to_key[0] == "new\\0york"
+    assert gensim_models().KeyedVectors.load_word2vec_format(file).index_to_key[0] == "new\\0york"
 
 
 def test_smaller_exports_show_their_loss(make_store, tmp_path, command, imported):
@@ -188,7 +187,7 @@ def test_smaller_exports_show_their_loss(make_store, tmp_path, command, imported
         (done,) = command(*arguments, "--json")
         assert done["scores_before"][0]["value"] == pytest.approx(1) and done["size"] == file.stat().st_size
         # The loss shown is that of the file, as gensim reads it.
-        theirs = KeyedVectors.load_word2vec_format(file)
+        theirs = gensim_models().KeyedVectors.load_word2vec_format(file)
         rho = theirs.evaluate_word_pairs(pairs, delimiter=" ")[1][0]
         assert done["scores_after"][0]["value"] == pytest.approx(rho, abs=1e-3)
         kept = [len(dict(theirs.most_similar(word)).keys() & dict(full.similar(word))) for word in theirs.index_to_key]

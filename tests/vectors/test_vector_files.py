@@ -5,13 +5,13 @@ import struct
 import fasttext
 import numpy as np
 import pytest
-from gensim.models import KeyedVectors
 from hypothesis import given
 from hypothesis import strategies as st
 
 from spark_embed import SparkEmbedError, WordVectors
 from spark_embed.text.formats import source
 from spark_embed.vectors.exchange.seen_words import SeenWords
+from tests.gensim_peer import gensim_models
 from tests.vectors.test_exchange import imported  # noqa: F401
 
 # ruff: noqa: F811
@@ -134,7 +134,7 @@ def test_binary_keys_with_spaces(imported, dim, end, monkeypatch):
 
 
 def test_gensims_binary_with_a_space_in_a_key(imported, tmp_path):
-    rows, theirs = {"new": [1, 0], "new car": [0.5, 2], "car": [0, 0]}, KeyedVectors(2)
+    rows, theirs = {"new": [1, 0], "new car": [0.5, 2], "car": [0, 0]}, gensim_models().KeyedVectors(2)
     theirs.add_vectors(list(rows), np.float32(list(rows.values())))
     theirs.save_word2vec_format(tmp_path / "theirs.bin", binary=True)
     assert_holds(imported(tmp_path / "theirs.bin"), rows)

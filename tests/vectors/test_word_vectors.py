@@ -6,13 +6,13 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from gensim.models import KeyedVectors
 from hypothesis import given
 from hypothesis import strategies as st
 
 from spark_embed.base.errors import SparkEmbedError
 from spark_embed.vectors import exact_search
 from spark_embed.vectors.word_vectors import WordVectors
+from tests.gensim_peer import gensim_models
 
 
 def test_the_textbook_analogy():
@@ -23,7 +23,7 @@ def test_the_textbook_analogy():
 
 
 def test_queries_agree_with_gensim(store, words):
-    ours, theirs = WordVectors.of(store), KeyedVectors(8)
+    ours, theirs = WordVectors.of(store), gensim_models().KeyedVectors(8)
     theirs.add_vectors(words, np.array(store.read("vectors/sgns")["vector"].to_pylist()))
     offset = {"positive": ["king", "woman"], "negative": ["man"]}
     for found, expected in [

@@ -7,6 +7,7 @@ from spark_embed import SparkEmbedError, Store, WordVectors, import_vectors, rep
 from spark_embed.store import schemas
 from spark_embed.wordnet.retrofitting import pulled_together
 from spark_embed.wordnet.synonyms import Thesaurus, read_synonyms
+from tests.gensim_peer import gensim_models
 
 LETTERS = list("abcdefghijkl")
 MATRIX = np.random.default_rng(0).normal(size=(len(LETTERS), 5))
@@ -84,7 +85,6 @@ def test_bad_lists(tmp_path, content, message):
 
 @pytest.mark.parametrize("method", ["sgns", "fasttext"])
 def test_the_result_is_a_store_like_any_other(store, method, tmp_path, command):
-    from gensim.models.fasttext import load_facebook_vectors
 
     (tmp_path / "list").write_text("HOTEL motel inn\nking New_York\n")
     (tmp_path / "pairs").write_text("hotel motel 9\nman woman 2\nthe queen 1\n")
@@ -98,7 +98,9 @@ def test_the_result_is_a_store_like_any_other(store, method, tmp_path, command):
     for untouched in ("queen", "queens"):
         np.testing.assert_array_equal(before.vector(untouched), after.vector(untouched))
     command("export", out, "--format", "fasttext", "--to", tmp_path / "out.bin")
-    np.testing.assert_allclose(load_facebook_vectors(tmp_path / "out.bin")["hotel"], after.vector("hotel"), atol=1e-4)
+    np.testing.assert_allclose(
+        gensim_models().fasttext.load_facebook_vectors(tmp_path / "out.bin")["hotel"], after.vector("hotel"), atol=1e-4
+    )
     assert Store(store.root).number == store.number
     assert retrofit(store, out, [["man", "woman"]]).version == 2
 

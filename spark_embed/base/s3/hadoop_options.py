@@ -60,7 +60,7 @@ def settings_in(conf: Mapping[str, str], context: Any = None) -> dict[str, str]:
         hadoop = context._jsc.hadoopConfiguration()
         for name in [KEY_STORE, *(PREFIX + rest for rest in hadoop.getPropsWithPrefix(PREFIX))]:
             sources = list(hadoop.getPropertySources(name) or [])
-            # Spark copies AWS_* variables in, and 3.5 adds Amazon's endpoint; neither is the user's word.
+            # Spark copies AWS_* variables in, which are not the user's word.
             # The first source is the origin: YARN ships all settings again in a file, defaults included.
             if sources and name not in conf and not sources[0].startswith(("core-default.xml", "Set by Spark")):
                 settings[name] = hadoop.get(name)

@@ -4,6 +4,7 @@ import os
 import re
 from pathlib import Path
 from xml.etree import ElementTree
+lazy from importlib.util import find_spec
 
 from spark_embed.base.errors import SparkEmbedError
 
@@ -35,7 +36,5 @@ def _spark_folder() -> Path:
         return Path(folder)
     if home := os.environ.get("SPARK_HOME"):
         return Path(home, "conf")
-    from importlib.util import find_spec
-
     package = find_spec("pyspark")
     return Path((package and package.origin) or "/").parent / "conf"

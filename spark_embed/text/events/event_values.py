@@ -6,6 +6,7 @@ import re
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+lazy import pandas as pd
 
 from spark_embed.base.arrow import booleans, strings, to_numpy, true_at
 from spark_embed.base.errors import SparkEmbedError
@@ -92,7 +93,5 @@ def _of_numbers(values: pa.Array, unit: str | None) -> np.ndarray:
 
 
 def _by_pattern(text: pa.Array, pattern: str) -> np.ndarray:
-    import pandas as pd
-
     parsed = pd.to_datetime(text.to_pandas(), format=pattern, utc=True, errors="coerce")
     return _of_timestamps(pa.Array.from_pandas(parsed))

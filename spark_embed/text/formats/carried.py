@@ -47,7 +47,7 @@ def _array(values: list[Any]) -> pa.Array:
         array = pa.array(values)
         if "struct<>" not in str(array.type):
             return array
-    except (pa.ArrowException, OverflowError, UnicodeEncodeError):
+    except pa.ArrowException, OverflowError, UnicodeEncodeError:
         pass
     texts = strings(value if isinstance(value, str) else json.dumps(value) for value in values)
     return texts.take(pa.array(np.arange(len(values)), mask=np.array([value is None for value in values])))

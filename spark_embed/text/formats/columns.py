@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+lazy import pyarrow.compute as pc
 
 from spark_embed.base.arrow import booleans, utf8_strings
 from spark_embed.base.errors import SparkEmbedError
@@ -117,8 +118,6 @@ def records_of_batch(
     batch: pa.RecordBatch, text_column: str, id_column: str | None, first_place: int, where: str, settings: Settings
 ) -> Records:
     """One record per row, unless it is broken and skipped. A null text becomes an empty one."""
-    import pyarrow.compute as pc
-
     problems = source.Problems(where, settings, "row")
     texts = _unchecked_text(column_of(batch, text_column))
     is_tokenized = texts.type == TOKEN_LISTS

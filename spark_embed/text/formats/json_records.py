@@ -66,7 +66,7 @@ def read_lines(source: Source) -> Iterator[Records]:
         for place, line in enumerate(lines, first):
             try:
                 record = decode(line)
-            except (msgspec.DecodeError, ValueError, RecursionError):
+            except msgspec.DecodeError, ValueError, RecursionError:
                 rows += _row(place, _unusual_value(place, line, problems), fields, problems)
                 continue
             text, own = (record, None) if isinstance(record, str | list) else (record.text, record.id)
@@ -92,7 +92,7 @@ def _placed_lines(source: Source, problems: Problems) -> Iterator[list[tuple[int
     def value(place: int, line: bytes) -> Any:
         try:
             return msgspec.json.decode(line)
-        except (msgspec.DecodeError, ValueError, RecursionError):
+        except msgspec.DecodeError, ValueError, RecursionError:
             return _unusual_value(place, line, problems)
 
     for first, block in source.line_blocks():

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import pyarrow as pa
+lazy from pyarrow import orc
 
 from spark_embed.text.formats.columnar import MAX_BATCH_ROWS, Choose, damage, seekable
 from spark_embed.text.formats.columns import (
@@ -24,8 +25,6 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source) -> Iterator[Records]:
-    from pyarrow import orc
-
     place = 1
     with damage(source, "ORC", lambda: place), seekable(source) as file:
         table = orc.ORCFile(file)
@@ -47,8 +46,6 @@ def read(source: Source) -> Iterator[Records]:
 
 
 def named_batches(source: Source, choose: Choose, most_rows: int) -> Iterator[tuple[int, dict[str, pa.Array]]]:
-    from pyarrow import orc
-
     place = 1
     with damage(source, "ORC", lambda: place), seekable(source) as file:
         table = orc.ORCFile(file)

@@ -5,6 +5,7 @@ from functools import partial
 from typing import IO, Any
 
 import pyarrow as pa
+lazy import pyarrow.parquet as pq
 
 from spark_embed.text.formats.columnar import MAX_BATCH_ROWS, Choose, damage, seekable
 from spark_embed.text.formats.columns import (
@@ -82,6 +83,4 @@ def _sample(table: Any, first: pa.RecordBatch, name: str) -> Iterator[str]:
 
 
 def _table(file: IO[bytes]) -> Any:
-    import pyarrow.parquet as pq
-
     return pq.ParquetFile(file, buffer_size=BLOCK_BYTES, pre_buffer=False, page_checksum_verification=True)

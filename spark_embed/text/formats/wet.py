@@ -3,6 +3,9 @@
 from collections.abc import Iterator
 from types import SimpleNamespace
 
+lazy from warcio.archiveiterator import WARCIterator
+lazy from warcio.exceptions import ArchiveLoadFailed
+
 from spark_embed.text.formats import source as limits
 from spark_embed.text.formats.batches import Row, records_of_rows
 from spark_embed.text.formats.source import Source
@@ -14,9 +17,6 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source) -> Iterator[Records]:
-    from warcio.archiveiterator import WARCIterator
-    from warcio.exceptions import ArchiveLoadFailed
-
     problems, blocks = source.problems("record"), source.raw_blocks()
     damaged = "not WET, or cut short or damaged; copy it again, or name its format with --input-format"
     rows: list[Row] = []

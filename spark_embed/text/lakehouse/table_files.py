@@ -106,7 +106,7 @@ def explained(what: str, remedy: str = _REMEDY) -> Iterator[None]:
     """The libraries raise errors of every class, the plain Exception included."""
     try:
         yield
-    except (SparkEmbedError, MemoryError):
+    except SparkEmbedError, MemoryError:
         raise
     except ImportError as error:
         raise SparkEmbedError(f"cannot read {what}: {error}; install spark-embed[lakehouse]") from error

@@ -24,7 +24,7 @@ class Curvature(NamedTuple):
     strengths: np.ndarray
 
     @classmethod
-    def of(cls, samples: np.ndarray) -> "Curvature":
+    def of(cls, samples: np.ndarray) -> Curvature:
         samples = np.nan_to_num(samples).astype(np.float64)
         strengths, directions = np.linalg.eigh(samples.T @ samples / len(samples))
         with np.errstate(over="ignore"):  # a run that diverges is stopped by its loss

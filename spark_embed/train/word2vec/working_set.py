@@ -31,7 +31,7 @@ class WorkingSet(NamedTuple):
     pairs: np.ndarray  # flat; see sharing.py
 
     @classmethod
-    def read(cls, data: str, share: Share) -> "WorkingSet":
+    def read(cls, data: str, share: Share) -> WorkingSet:
         return cls(**read_part(f"{data}/{share.name}.arrow"))
 
 

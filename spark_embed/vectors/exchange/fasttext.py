@@ -11,6 +11,7 @@ from typing import IO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+lazy from scipy import sparse
 
 from spark_embed.base.arrow import utf8_strings
 from spark_embed.base.errors import SparkEmbedError
@@ -111,8 +112,6 @@ class Model:
             words, stop = raw.cast(pa.large_binary()).to_pylist(), start + len(raw)
             vectors = np.array(self._matrix[start:stop])
             if self._ngrams:
-                from scipy import sparse
-
                 offsets, buckets = ngram_buckets(raw, **self._ngrams)
                 table = self._matrix[self._size :]
                 uses = sparse.csr_array((np.ones(len(buckets), np.float32), buckets, offsets), (len(words), len(table)))

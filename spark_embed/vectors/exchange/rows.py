@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from spark_embed.base.errors import SparkEmbedError
-from spark_embed.base.parallel import Item, Result, streamed
+from spark_embed.base.parallel import streamed
 
 FORMATS = ("word2vec", "word2vec-bin", "glove", "fasttext", "spark-ml")
 IMPORT_FORMATS = FORMATS[:4]
@@ -30,12 +30,12 @@ class FileRows(NamedTuple):
     counts: np.ndarray
     problems: dict[int, str]  # by row: why it could not be read
 
-    def at(self, rows: np.ndarray) -> "FileRows":
+    def at(self, rows: np.ndarray) -> FileRows:
         """Some of the sound rows."""
         words = [self.words[row] for row in rows.tolist()]
         return FileRows(words, self.vectors[rows], self.places[rows], self.counts[rows], {})
 
-    def cut(self, size: int) -> tuple["FileRows", "FileRows"]:
+    def cut(self, size: int) -> tuple[FileRows, FileRows]:
         """The first `size` rows, and the others."""
 
         def part(start: int, stop: int) -> FileRows:
@@ -65,5 +65,5 @@ def miscounted(url: str, declared: int, found: int | str) -> SparkEmbedError:
     return SparkEmbedError(f"{url} declares {declared} rows but holds {found}; fetch it again, or correct its header")
 
 
-def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def in_parallel[Item, Result](function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     return streamed(function, items, min(pa.cpu_count(), 8))

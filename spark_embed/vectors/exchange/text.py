@@ -128,7 +128,7 @@ def _plain_rows(lines: pa.Array, dim: int) -> tuple[list[bytes], np.ndarray, np.
 
     try:
         values = numbers().cast(pa.float32())
-    except (pa.ArrowInvalid, UnicodeDecodeError):
+    except pa.ArrowInvalid, UnicodeDecodeError:
         others = true_at(pc.invert(pc.match_substring_regex(numbers().cast(pa.large_binary()), ONE_NUMBER)))
         is_plain[np.flatnonzero(is_plain)[others // dim]] = False
         values = numbers().cast(pa.float32())

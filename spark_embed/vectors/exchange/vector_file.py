@@ -61,7 +61,7 @@ class VectorFile:
             raise SparkEmbedError(f"{self.url} is not a file; name a word2vec, GloVe or fastText file")
         try:
             "a".encode(self.encoding or "utf-8")
-        except (LookupError, ValueError):
+        except LookupError, ValueError:
             raise SparkEmbedError(f"--encoding cannot be {self.encoding!r}; try latin-1, cp1252 or gbk") from None
         with opened(self.url, Settings(encoding=self.encoding)) as source:
             self.format or _detect(source)
