@@ -149,6 +149,7 @@ def _cause(error: Exception, output: IO[bytes]) -> str:
 
 
 def _hide_python_warnings() -> None:
-    # Py4J logs a traceback on Ctrl-C.
+    # Py4J logs a traceback on Ctrl-C, and another if the JVM has ended before it closes its connection.
+    logging.getLogger("py4j.clientserver").addFilter(lambda record: "while shutting down" not in str(record.msg))
     logging.getLogger().addFilter(lambda record: "KeyboardInterrupt while sending" not in str(record.msg))
     warnings.filterwarnings("ignore", r"PySpark does not yet fully support pandas", FutureWarning)
