@@ -36,9 +36,7 @@ def write_page(results):
         return slot[1] + tables([row for suite in slot[2].split() for row in results.get(suite, ())]) + slot[3]
 
     PAGE.write_text(SLOT.sub(filled, PAGE.read_text()))
-    plotted = ("skipgram", "cbow", "fasttext", "glove", "baselines")
-    rows = [row for suite in plotted for row in results.get(f"workers_{suite}", ()) if "sorted" not in row["Job"]]
-    if rows:
+    if rows := results.get("workers_big"):
         plot(rows)
 
 
@@ -49,10 +47,9 @@ def plot(rows):
     axes = figure.subplots()
     for row in rows:
         points = [(int(key), value) for key, value in row.items() if key.isdigit() and value is not None]
-        is_baseline = "mean" in row["Job"] or "MLlib" in row["Job"]
-        axes.plot(*zip(*points, strict=True), "o--" if is_baseline else "o-", label=row["Job"], markersize=4)
+        axes.plot(*zip(*points, strict=True), "o-", label=row["Method"], markersize=4)
     counts = [int(key) for key in rows[0] if key.isdigit()]
-    axes.set(xscale="log", xlabel="workers", ylabel="quality", ylim=(0, 0.6), xticks=counts, xticklabels=counts)
+    axes.set(xscale="log", xlabel="workers", ylabel="quality on big", ylim=(0, 0.7), xticks=counts, xticklabels=counts)
     axes.minorticks_off()
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(axis="y", alpha=0.3)
