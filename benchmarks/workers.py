@@ -67,7 +67,8 @@ def workers_time(bench):
     """Skip-gram on wiki. This one is a timing."""
     ours("count", [corpora.wiki(bench)], base := bench.work / "counted", tables="vocabulary")
     for workers in (1, 16):
-        run = ours("run", [corpora.wiki(bench)], copy_store(base, bench.store), fresh=False, workers=workers)
+        store = copy_store(base, bench.store)
+        run = ours("run", [corpora.wiki(bench)], store, fresh=False, method="sgns", workers=workers)
         yield {"Workers": workers, "Training s": run.step("vectors/sgns"), "Quality": quality(bench.store, bench)}
 
 
