@@ -8,11 +8,15 @@ import uuid
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+import numpy as np
 import psutil
+lazy import pyarrow as pa
+lazy import pyarrow.parquet as pq
 
 from spark_embed.base import files
 from spark_embed.base.errors import SparkEmbedError
 from spark_embed.engine.operations import Engine
+lazy from spark_embed.kernels.streams import tally
 
 MEGABYTE = 1 << 20
 # A Python worker with NumPy, Arrow and compiled kernels, before it holds any data.
@@ -94,10 +98,18 @@ def _memory() -> tuple[int, int, int]:
     """Free memory; then this process's unused address space and its limit, which is 0 if there is none."""
     limit = resource.getrlimit(resource.RLIMIT_AS)[0]
     limit = 0 if limit == resource.RLIM_INFINITY else limit
+    if limit:
+        _load_libraries()
     free = psutil.virtual_memory().available  # of the host, also in a container
     with contextlib.suppress(OSError, ValueError):
         free = min(free, int(CONTAINER_LIMIT.read_text()))
     return free, limit - psutil.Process().memory_info().vms, limit
+
+
+def _load_libraries() -> None:
+    """A Python worker that has run no task yet has not taken the address space that Arrow and the kernels need."""
+    pq.write_table(pa.table({"id": pa.nulls(1, pa.int32())}), pa.BufferOutputStream())
+    tally(np.zeros(1, np.int32), 1)
 
 
 def _overhead_bytes(conf: dict[str, str]) -> int:
