@@ -19,19 +19,19 @@ from spark_embed.kernels.simd import LANES, STEP, WIDE, load_wide, total
 from spark_embed.kernels.tile import (
     GROUP,
     SIGNS,
-    add_row,
-    average_rows,
     copy_row,
     group_at,
+    pool_rows,
     prefetch_row,
     score,
+    spread_gain,
     update,
 )
 
 LONGEST_LINE = 1000
 BATCH = 2 * LONGEST_LINE
 STEPS_AHEAD = 2
-ROWS_AHEAD = 6
+ROWS_AHEAD = 24
 NOISE_USES = 4  # how many windows each drawn negative serves
 
 
@@ -140,20 +140,15 @@ def _list_inputs(model: np.ndarray, objective: Objective, batch: _Batch, size: i
 @inlined
 def _enter(batch: _Batch, position: int, slot: int, origin: int, span: int) -> None:
     start, stop = batch.input_starts[position], batch.input_starts[position + 1]
+    pool_rows(slot, origin, batch.inputs, start, stop, span)
     for index in range(start, stop):
         prefetch_row(batch.inputs[index + ROWS_AHEAD], span)
-        if index == start:
-            copy_row(slot, batch.inputs[index], np.float32(1) / np.float32(stop - start), span)
-        else:
-            add_row(slot, batch.inputs[index], np.float32(1) / np.float32(stop - start), span)
-    copy_row(origin, slot, -1.0, span)
 
 
 @inlined
 def _leave(batch: _Batch, position: int, slot: int, origin: int, span: int) -> None:
-    add_row(origin, slot, 1.0, span)
-    for index in range(batch.input_starts[position], batch.input_starts[position + 1]):
-        add_row(batch.inputs[index], origin, batch.input_paces[index], span)
+    start, stop = batch.input_starts[position], batch.input_starts[position + 1]
+    spread_gain(slot, origin, batch.inputs, batch.input_paces, start, stop, span)
 
 
 @inlined
@@ -176,11 +171,9 @@ def _step(
         excess = excess + score(sources, count, outputs, span, signs + min(group, 1) * 4 * WIDE, rate, place)
     for group in range(groups):
         at = start + group * GROUP
-        soon = group_at(batch.outputs, at + STEPS_AHEAD * groups * GROUP)
+        prefetch_row(group_at(batch.outputs, at + STEPS_AHEAD * groups * GROUP), span)
         place = np.int64(gradients.ctypes.data) + group * gradients.strides[0]
-        update(
-            sources, targets, count, group_at(batch.outputs, at), group_at(batch.output_paces, at), span, place, soon
-        )
+        update(sources, targets, count, group_at(batch.outputs, at), group_at(batch.output_paces, at), span, place)
     return excess
 
 
@@ -194,14 +187,15 @@ def _train_batch(
     scratch: int,
     ring: int,
     addresses: np.ndarray,
+    ones: np.ndarray,
     gradients: np.ndarray,
 ) -> float:
-    """`scratch` holds a row of zeros, then `ring` rows each of slots, their negated origins and spare copies."""
+    """`scratch` holds a row of zeros, then `ring` rows each of slots, their origins and spare copies."""
     window, stride = objective.window, model.strides[0]
     span = (objective.dim + LANES - 1) // LANES * STEP
     slots, third = scratch + stride, ring * stride
     spare = slots + 2 * third
-    context, copies, pooled_gradient = addresses[0], addresses[1], addresses[2]
+    context, copies, means = addresses[0], addresses[1], addresses[2]
     excess = load_wide(scratch, 0)
     for position in range(-window, size + window):
         if position + window < size:
@@ -212,23 +206,19 @@ def _train_batch(
             count = batch.last[position] - first
             for index in range(count):
                 context[index] = slots + ((first + index + (first + index >= position)) & (ring - 1)) * stride
-            context[count] = scratch
-            sources, targets, inputs = context, context, count
             if objective.pooled:
-                average_rows(spare, context, 0, count, span)
-                copy_row(spare + stride, scratch, 1.0, span)
-                copies[0], copies[1], pooled_gradient[0] = spare, scratch, spare + stride
-                sources, targets, inputs = copies, pooled_gradient, 1
-            elif len(gradients) > 1:  # later groups must see the inputs as they were
-                for index in range(count):
-                    copies[index] = spare + index * stride
-                    copy_row(copies[index], context[index], 1.0, span)
-                copies[count] = scratch
-                sources = copies
-            excess = excess + _step(sources, targets, inputs, batch, position, span, rate, gradients)
-            if objective.pooled:
-                for index in range(count):
-                    add_row(context[index], spare + stride, 1.0, span)
+                means[0], copies[0] = spare + stride, spare
+                pool_rows(spare + stride, spare, context, 0, count, span)
+                excess = excess + _step(copies, means, 1, batch, position, span, rate, gradients)
+                spread_gain(spare + stride, spare, context, ones, 0, count, span)
+            else:
+                sources = context
+                if len(gradients) > 1:  # later groups must see the inputs as they were
+                    for index in range(count):
+                        copies[index] = spare + index * stride
+                        copy_row(copies[index], context[index], span)
+                    sources = copies
+                excess = excess + _step(sources, context, count, batch, position, span, rate, gradients)
         if position >= window:
             slot = slots + ((position - window) & (ring - 1)) * stride
             _leave(batch, position - window, slot, slot + third, span)
@@ -267,7 +257,7 @@ def train(
         np.zeros(0, np.float32),
         np.zeros(BATCH + 1, np.int64),
     )
-    addresses = np.zeros((3, ring), np.int64)
+    addresses, ones = np.zeros((3, ring), np.int64), np.ones(ring, np.float32)
     gradients = np.zeros((groups, ring // 2 * WIDE), np.float32)
     loss, predictions, at = 0.0, 0, 0
     while at < len(tokens):
@@ -282,7 +272,7 @@ def train(
             batch = _Batch(*batch[:5], np.zeros(2 * rows, np.int64), np.zeros(2 * rows, np.float32), batch.input_starts)
         made, scores = _choose_outputs(model, objective, np.int64(draw(~seed, at)), batch, size, scratch, slopes)
         _list_inputs(model, objective, batch, size, slopes)
-        excess = _train_batch(model, objective, batch, size, rate, scratch, ring, addresses, gradients)
+        excess = _train_batch(model, objective, batch, size, rate, scratch, ring, addresses, ones, gradients)
         loss += (np.float64(excess) + scores) * np.log(2)
         predictions += made
     # Reading the scratch here keeps it alive: above, it is known only by address.

@@ -138,16 +138,6 @@ def splat(_: Any, scalar: Any) -> Any:
 
 
 @_operation
-def load_splat(_: Any, address: Any, offset: Any) -> Any:
-    """The float at an address, in every lane."""
-
-    def emit(builder: Any, address: Any, offset: Any) -> Any:
-        return _splat(builder, builder.load(_pointer(builder, address, offset, _FLOAT)), LANES)
-
-    return _lifted(emit, Vector, (address, offset))
-
-
-@_operation
 def load_bytes(_: Any, address: Any, offset: Any) -> Any:
     """Eight bytes as one little-endian number."""
 
@@ -170,35 +160,72 @@ def prefetch(_: Any, address: Any, offset: Any) -> Any:
 
 
 @_operation
+def hidden(_: Any, offset: Any) -> Any:
+    """A loop's counter, hidden from LLVM. Unrolling a short loop costs more than it saves, and spills registers."""
+
+    def emit(builder: Any, offset: Any) -> Any:
+        return builder.asm(ir.FunctionType(offset.type, [offset.type]), "", "=r,0", [offset], side_effect=False)
+
+    return _lifted(emit, types.intp, (offset,))
+
+
+@_operation
 def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
     """a * b + c"""
     return _lifted(_fma, Vector, (a, b, c))
 
 
 @_operation
-def accumulate(_: Any, weights: Any, vectors: Any, start: Any) -> Any:
-    """start + the sum of weights[i] * vectors[i]"""
+def add_products(_: Any, rows: Any, offset: Any, factors: Any, totals: Any) -> Any:
+    """totals[j * len(rows) + i] + factors[j] * load(rows[i], offset). Each row needs a register only for a moment."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        total = arguments[2]
-        for index in range(len(vectors)):
-            weight, vector = (builder.extract_value(each, index) for each in arguments[:2])
-            total = _fma(builder, weight, vector, total)
-        return total
+        rows, factors, results = (cgutils.unpack_tuple(builder, arguments[index]) for index in (0, 2, 3))
+        for index, row in enumerate(rows):
+            values = builder.load(_pointer(builder, row, arguments[1], factors[0].type), align=4)
+            for place, factor in zip(range(index, len(results), len(rows)), factors, strict=True):
+                results[place] = _fma(builder, values, factor, results[place])
+        return context.make_tuple(builder, totals, results)
 
-    return start(weights, vectors, start), generate
+    return totals(rows, types.intp, factors, totals), generate
+
+
+@_operation
+def cross(_: Any, weights: Any, vectors: Any, total: Any, vector: Any, totals: Any) -> Any:
+    """With floats w at the address `weights`: total + the sum of w[i] * vectors[i], and totals[i] + w[i] * vector."""
+    result = types.Tuple([total, totals])
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address, _, summed, vector, _ = arguments
+        vectors, results = (cgutils.unpack_tuple(builder, arguments[index]) for index in (1, 4))
+        for index, other in enumerate(vectors):
+            weight = _splat(builder, builder.load(_pointer(builder, address, address.type(4 * index), _FLOAT)), LANES)
+            results[index] = _fma(builder, weight, vector, results[index])
+            summed = _fma(builder, weight, other, summed)
+        return context.make_tuple(builder, result, [summed, context.make_tuple(builder, totals, results)])
+
+    return result(types.intp, vectors, total, vector, totals), generate
+
+
+def _added_pairs(builder: Any, vectors: list[Any], lanes: list[int], distance: int) -> list[Any]:
+    """Of each two vectors, these lanes plus those that are `distance` further on."""
+    further, pairs = [lane + distance for lane in lanes], zip(vectors[::2], vectors[1::2], strict=True)
+    return [builder.fadd(_shuffle(builder, a, b, lanes), _shuffle(builder, a, b, further)) for a, b in pairs]
 
 
 def _fold(builder: Any, vectors: list[Any]) -> Any:
-    """Adds up the lanes of each of 2**n vectors. Pairs are merged as they shrink, so no lane idles."""
-    runs = 1  # each vector holds this many runs of lanes, one per original vector
-    while (lanes := vectors[0].type.count) > runs:
+    """Adds up the lanes of each of 4 * 2**n vectors. Pairs are merged as they shrink, so no lane idles."""
+    # First within blocks of four lanes, where shuffles are cheapest.
+    lanes = vectors[0].type.count
+    even = [side + block + lane for block in range(0, lanes, 4) for side in (0, lanes) for lane in (0, 2)]
+    for _ in range(2):
+        vectors = _added_pairs(builder, vectors, even, 1)
+    runs = 1  # each vector holds this many runs of blocks, one per four original vectors
+    while (lanes := vectors[0].type.count) > 4 * runs:
         run = lanes // runs
         paired = len(vectors) > 1
         low = [lane for lane in range(lanes * (1 + paired)) if lane % run < run // 2]
-        high = [lane + run // 2 for lane in low]
-        pairs = zip(vectors[::2], vectors[1::2], strict=True) if paired else [(vectors[0], vectors[0])]
-        vectors = [builder.fadd(_shuffle(builder, a, b, low), _shuffle(builder, a, b, high)) for a, b in pairs]
+        vectors = _added_pairs(builder, vectors if paired else 2 * vectors, low, run // 2)
         runs *= 1 + paired
     while len(vectors) > 1:
         both = range(2 * vectors[0].type.count)
@@ -220,7 +247,7 @@ def sums(_: Any, vectors: Any) -> Any:
 @_operation
 def total(_: Any, vector: Any) -> Any:
     def emit(builder: Any, vector: Any) -> Any:
-        return builder.extract_element(_fold(builder, [vector]), _INT(0))
+        return builder.extract_element(_fold(builder, 4 * [vector]), _INT(0))
 
     return _lifted(emit, types.float32, (vector,))
 

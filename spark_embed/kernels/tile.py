@@ -17,12 +17,12 @@ from spark_embed.kernels.jit import inlined
 from spark_embed.kernels.simd import (
     STEP,
     WIDE,
-    accumulate,
+    add_products,
     add_to,
+    cross,
     exp,
-    fma,
+    hidden,
     load,
-    load_splat,
     load_wide,
     log2,
     prefetch,
@@ -36,7 +36,6 @@ GROUP = 6
 SIGNS = np.ones((2, WIDE), np.float32)
 SIGNS[0, [0, GROUP]] = -1
 _ZEROS = (0.0,) * GROUP
-_OFFSETS = tuple(range(0, 4 * GROUP, 4))
 
 
 @inlined
@@ -48,26 +47,29 @@ def group_at(values: np.ndarray, start: int) -> tuple[Any, ...]:
 
 
 @inlined
+def _dots(inputs: Any, outputs: Any, zeros: Any, span: int) -> Any:
+    dots, at = splat(zeros), 0
+    while at < span:
+        dots = add_products(outputs, at, load(inputs, at), dots)
+        at = hidden(at + STEP)
+    return sums(dots)
+
+
+@inlined
 def score(inputs: np.ndarray, count: int, outputs: Any, span: int, signs: int, rate: float, gradients: int) -> Any:
     """Writes a wide vector of gradients per two inputs at `gradients`. Returns the loss above one bit per score.
 
-    `inputs[count]` must be a row of zeros. `span` is a row's length in bytes.
+    `span` is a row's length in bytes.
     """
-    pairs = (count + 1) >> 1
-    for pair in range(pairs):
-        first, second = inputs[2 * pair], inputs[2 * pair + 1]
-        first_dots = second_dots = splat(_ZEROS)
-        at = 0
-        while at < span:
-            slices = load(outputs, at)
-            first_dots = fma(slices, load(first, at), first_dots)
-            second_dots = fma(slices, load(second, at), second_dots)
-            at += STEP
-        store(gradients, pair * 4 * WIDE, sums(first_dots + second_dots))
+    for pair in range(count >> 1):
+        both = inputs[2 * pair], inputs[2 * pair + 1]
+        store(gradients, pair * 4 * WIDE, _dots(both, outputs, _ZEROS + _ZEROS, span))
+    if count & 1:
+        store(gradients, (count >> 1) * 4 * WIDE, _dots((inputs[count - 1],), outputs, _ZEROS, span))
     # A loop of its own, so that the long chains of several sigmoids overlap.
     sign = load_wide(signs, 0)
     excess = sign * 0.0
-    for pair in range(pairs):
+    for pair in range((count + 1) >> 1):
         wrong_odds = exp(load_wide(gradients, pair * 4 * WIDE) * sign)
         all_odds = wrong_odds + 1.0
         store(gradients, pair * 4 * WIDE, wrong_odds * (sign * -rate) / all_odds)
@@ -77,31 +79,29 @@ def score(inputs: np.ndarray, count: int, outputs: Any, span: int, signs: int, r
 
 @inlined
 def update(
-    sources: np.ndarray, targets: np.ndarray, count: int, outputs: Any, paces: Any, span: int, gradients: int, soon: Any
+    sources: np.ndarray, targets: np.ndarray, count: int, outputs: Any, paces: Any, span: int, gradients: int
 ) -> None:
     """Moves the outputs by the `sources` and adds the inputs' gradient to `targets`, in one sweep.
 
-    Each output's move is scaled by its pace. The rows `soon` are fetched meanwhile.
+    Each output's move is scaled by its pace.
     """
     at = 0
     while at < span:
-        prefetch(soon, at)
-        slices = load(outputs, at)
-        moves = splat(_ZEROS)
+        slices, moves = load(outputs, at), splat(_ZEROS)
         for index in range(count):
-            gradient = load_splat(gradients + 4 * (WIDE * (index >> 1) + GROUP * (index & 1)), _OFFSETS)
-            moves = fma(gradient, load(sources[index], at), moves)
-            store(targets[index], at, accumulate(gradient, slices, load(targets[index], at)))
+            gradient = gradients + 4 * (WIDE * (index >> 1) + GROUP * (index & 1))
+            moved, moves = cross(gradient, slices, load(targets[index], at), load(sources[index], at), moves)
+            store(targets[index], at, moved)
         add_to(outputs, at, paces, moves)
-        at += STEP
+        at = hidden(at + STEP)
 
 
 @inlined
-def copy_row(target: int, source: int, scale: float, span: int) -> None:
+def copy_row(target: int, source: int, span: int) -> None:
     at = 0
     while at < span:
-        store(target, at, load(source, at) * scale)
-        at += STEP
+        store(target, at, load(source, at))
+        at = hidden(at + STEP)
 
 
 @inlined
@@ -109,23 +109,35 @@ def add_row(target: int, source: int, scale: float, span: int) -> None:
     at = 0
     while at < span:
         add_to(target, at, scale, load(source, at))
-        at += STEP
+        at = hidden(at + STEP)
 
 
 @inlined
-def average_rows(target: int, rows: np.ndarray, start: int, stop: int, span: int) -> None:
-    share = np.float32(1) / np.float32(stop - start)
+def pool_rows(slot: int, origin: int, rows: np.ndarray, start: int, stop: int, span: int) -> None:
+    """Writes the mean of some rows at both `slot` and `origin`. All are padded to whole cache lines."""
+    share, at = np.float32(1) / np.float32(stop - start), 0
+    while at < span:
+        summed, index = load_wide(rows[np.uint64(start)], at), start + 1
+        while index < stop:
+            summed, index = summed + load_wide(rows[np.uint64(index)], at), hidden(index + 1)
+        store((slot, origin), at, summed * share)
+        at = hidden(at + 4 * WIDE)
+
+
+@inlined
+def spread_gain(slot: int, origin: int, rows: np.ndarray, paces: np.ndarray, start: int, stop: int, span: int) -> None:
+    """Adds what the slot has gained since `pool_rows` to each of the rows, at its pace."""
     at = 0
     while at < span:
-        summed = load(rows[start], at)
-        for index in range(start + 1, stop):
-            summed = summed + load(rows[np.uint64(index)], at)
-        store(target, at, summed * share)
-        at += STEP
+        gain, index = load_wide(slot, at) - load_wide(origin, at), start
+        while index < stop:
+            add_to(rows[np.uint64(index)], at, paces[np.uint64(index)], gain)
+            index = hidden(index + 1)
+        at = hidden(at + 4 * WIDE)
 
 
 @inlined
-def prefetch_row(row: int, span: int) -> None:
+def prefetch_row(row: Any, span: int) -> None:
     at = 0
     while at < span:
         prefetch(row, at)
