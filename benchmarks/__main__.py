@@ -15,6 +15,7 @@ from benchmarks import (
     fine_tuning,
     growth,
     kernel,
+    languages,
     large_models,
     neighbours,
     queries,
@@ -60,7 +61,7 @@ SUITES = {
         refresh.one_shard,
         *(workers.workers_skipgram, workers.workers_cbow, workers.workers_fasttext, workers.workers_glove),
         *(workers.workers_settings, workers.workers_baselines),
-        *(workers.workers_fasttext_cbow, workers.workers_big),
+        *(workers.workers_fasttext_cbow, workers.workers_big, languages.ngram_lengths),
         *(events.event_quality, events.event_upkeep, events.event_attributes),
         *(refresh.drift, faults.faults),
     )
@@ -106,6 +107,7 @@ def main():
     ):
         parser.add_argument(name, type=lambda path: Path(path).resolve(), default=default, help=summary)
     parser.add_argument("--corpus", action="append", choices=corpora.REAL, help="renew only this corpus's rows")
+    parser.add_argument("--language", type=Path, action="append", help="folder with corpus and eval, for ngram_lengths")
     parser.add_argument("--seeds", type=int, default=1, help="runs behind each figure of the workers suites")
     parser.add_argument("--workers", type=int, action="append", choices=workers.COUNTS, help="renew only this column")
     parser.add_argument("--method", action="append", help="renew only this method, in the suites that loop over them")

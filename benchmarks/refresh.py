@@ -1,7 +1,5 @@
 """A refresh against a rebuild."""
 
-import shutil
-
 import numpy as np
 
 import spark_embed
@@ -9,7 +7,7 @@ from benchmarks import corpora
 from benchmarks.measure import ours, quality
 from spark_embed.engine.session import local_session
 
-REFRESHES, SCORED = 24, (4, 12, 20, 24)
+REFRESHES, REBUILT = 24, (25, 28, 32, 37, 42, 48)
 
 
 def median_cosine(before, after):
@@ -45,20 +43,28 @@ def one_shard(bench):
 
 
 def drift(bench):
-    """Half of wiki, and then 24 refreshes that double it. Now and then, a rebuild is scored beside it."""
+    """Half of wiki, and then 24 refreshes that double it.
+
+    One rebuild's quality varies by about 1%. So each refresh is compared with a line that is fitted to several.
+    """
     spark, shards = local_session(), corpora.shards(corpora.wiki_in_shards(bench, 2 * REFRESHES))
+    sizes, rebuilt = np.arange(REFRESHES, 2 * REFRESHES) + 1, np.array(REBUILT)
 
     def run(count, store, method):
-        return spark_embed.run(shards[:count], store, spark=spark, method=method, quiet=True).seconds
+        seconds = spark_embed.run(shards[:count], store, spark=spark, method=method, quiet=True).seconds
+        return seconds, quality(store, bench)
 
     for method in bench.method or ("sgns", "cbow", "fasttext", "glove"):
         run(REFRESHES, bench.new_store(), method)
-        refreshes, rebuilds, scores = [], [], {}
-        for number in range(1, REFRESHES + 1):
-            refreshes.append(run(REFRESHES + number, bench.store, method))
-            if number in SCORED:
-                shutil.rmtree(rebuilt := bench.work / "rebuilt", ignore_errors=True)
-                rebuilds.append(run(REFRESHES + number, rebuilt, method))
-                scores[f"After {number}"] = f"{quality(bench.store, bench):.3f} ({quality(rebuilt, bench):.3f})"
-        rebuilding = np.interp(range(1, REFRESHES + 1), SCORED, rebuilds).sum()
-        yield {"Method": method, **scores, "Time of all refreshes": f"{sum(refreshes) / rebuilding:.0%}"}
+        refreshing, refreshed = np.transpose([run(size, bench.store, method) for size in sizes])
+        rebuilding, scores = np.transpose([run(size, bench.new_store(), method) for size in rebuilt])
+        line = np.polynomial.Polynomial.fit(np.log(rebuilt), scores, 1)
+        lead = refreshed / line(np.log(sizes)) - 1
+        yield {
+            "Method": method,
+            "Mean": f"{lead.mean():+.1%}",
+            "Worst": f"{lead.min():+.1%}",
+            "Last": f"{lead[-1]:+.1%}",
+            "Worst rebuild": f"{(scores / line(np.log(rebuilt)) - 1).min():+.1%}",
+            "Time of all refreshes": f"{refreshing.sum() / np.interp(sizes, rebuilt, rebuilding).sum():.0%}",
+        }

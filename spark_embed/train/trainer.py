@@ -26,7 +26,7 @@ from spark_embed.vectors.word_vectors import WordVectors
 WORDS_AT_ONCE = 1 << 20
 SAMPLED_ROWS = 100_000
 # Training on the changes alone loses about as many thousandths of quality as the text has changed in hundredths.
-LARGEST_BACKLOG = 0.08
+LARGEST_BACKLOG = 0.06
 COPIES_WHILE_FILLING = 4  # of first rows: they are made, looked up, and cut into blocks
 
 # The vectors of each range (start, stop) of words, before they are finished. It runs in a task.

@@ -270,6 +270,7 @@ class FastText(Word2Vec):
     uses = (*Word2Vec.uses, "min_ngram", "max_ngram", "buckets")
     # An unknown word has no context row, so known words go without theirs.
     when_unset = Word2Vec.when_unset | {"output": "w", "min_ngram": 3, "max_ngram": 6}
+    evening = 0.0
 
     def ngrams(self, origin: Origin | None) -> Ngrams:
         """Those of the origin, if it has any: its rows mean nothing under another hash."""
@@ -302,7 +303,6 @@ class FastTextCbow(FastText):
     }
     is_pooled = True
     usual_epochs = 9
-    evening = 0.0
 
     def blend(self, trained: TrainedModel) -> Blend:
         # Under a start, outputs are still young: weighing them up would take words away from their given vectors.
