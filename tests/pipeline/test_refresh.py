@@ -141,14 +141,14 @@ def test_small_changes_add_up_until_a_refresh_trains_on_all_text(run, store, tmp
         row = model.words + WordVectors.of(store).ids(["ship1"])[0]
         return model.training.matrix.under(str(store)).read(row, row + 1)
 
-    cats = [topic_lines(50, seed, ["cat"]) for seed in range(4)]
+    cats = [topic_lines(36, seed, ["cat"]) for seed in range(4)]
     shards = sorted(write_shards(tmp_path / "corpus", topic_lines(1500), *cats).iterdir())
     moved = []
     for count in range(1, 6) if change == "added" else range(5, 0, -1):
         before = input_of_a_ship() if store.exists() else None
         run(shards[:count])
         moved.append(not np.array_equal(before, input_of_a_ship()))
-    assert moved == [True, False, False, True, False]  # each change is 3% of the text
+    assert moved == [True, False, False, True, False]  # each change is a little over 2% of the text
 
 
 def test_a_refresh_follows_a_word_whose_count_stays(run, store, tmp_path):
