@@ -76,6 +76,8 @@ def task_failures(conf: Mapping[str, str]) -> Iterator[None]:
     except Exception as error:
         if not type(error).__module__.startswith(("py4j", "pyspark")):
             raise
+        if _follows_interrupt(error):  # Ctrl-C also ends the JVM, which PySpark then calls to tidy up
+            raise KeyboardInterrupt from None
         text = str(error)
         found = [
             match for match in _PYTHON_ERROR.findall(text) if match[0] not in ("SparkException", "PythonException")
@@ -98,3 +100,7 @@ def task_failures(conf: Mapping[str, str]) -> Iterator[None]:
         if limit := conf.get("spark.executor.pyspark.memory"):
             remedy = f"if its address space ran out, raise spark.executor.pyspark.memory from {limit}; else {remedy}"
         raise SparkEmbedError(f"a Spark task failed: {cause}; {remedy}") from error
+
+
+def _follows_interrupt(error: BaseException | None) -> bool:
+    return error is not None and (isinstance(error, KeyboardInterrupt) or _follows_interrupt(error.__context__))
