@@ -80,6 +80,7 @@ class Training(msgspec.Struct, frozen=True, kw_only=True):
     warm: bool  # whether it began from earlier vectors
     matrix: Matrix  # all that a refresh goes on from
     backlog: float = 0.0  # the fraction of the text that has changed since all of it was last trained on
+    refreshed: float = 0.0  # the sum of the fractions that have changed since it was last trained anew
     pretrained_words: int = 0  # those that began at the vectors of --init-from
     carried_words: int = 0  # those of --init-from that the corpus lacks; they follow its own in the table
 

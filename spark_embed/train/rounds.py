@@ -33,7 +33,7 @@ def training_step(trainer: type[Trainer], model: str, settings: Settings, needs:
 
 
 def _train(kind: type[Trainer], model: str, job: Job) -> VectorsArtifact:
-    trainer, origin = kind(job, model), _starting_point(job)
+    trainer, origin = kind(job, model), _starting_point(job, kind.most_refreshed)
     is_warm, pretrained = bool(origin and origin.model), 0
     if origin and not is_warm and trainer.fine_tunes:
         pretrained = sum(
@@ -70,6 +70,7 @@ def _train(kind: type[Trainer], model: str, job: Job) -> VectorsArtifact:
         warm=is_warm,
         matrix=checkpoint.model.relative_to(job.root),
         backlog=origin.backlog if origin and not origin.is_behind else 0.0,
+        refreshed=origin.refreshed if origin else 0.0,
         pretrained_words=pretrained,
     )
     return _write_tables(trainer, checkpoint, origin or _earlier_vectors(job), training)
@@ -97,7 +98,7 @@ def _save(job: Job, checkpoint: Checkpoint, is_warm: bool) -> None:
     )
 
 
-def _starting_point(job: Job) -> Origin | None:
+def _starting_point(job: Job, most_refreshed: float) -> Origin | None:
     """The previous version's model, if only the text has changed; or else the start that --init-from named."""
     earlier = _earlier_vectors(job)
     training = earlier and earlier.artifact.training
@@ -109,8 +110,12 @@ def _starting_point(job: Job) -> Origin | None:
         trained = msgspec.structs.replace(earlier.artifact, words=earlier.artifact.words - training.carried_words)
         staying, added = {shard.digest for shard in now.shards}, sum(new.values())
         gone = sum(shard.tokens for shard in before.shards if shard.digest not in staying)
-        backlog = training.backlog + max(added, gone) / now.tokens
-        return Origin(job.root, trained, model, frozenset(new), added / now.tokens, backlog)
+        change = max(added, gone) / now.tokens
+        sums = training.backlog + change, training.refreshed + change
+        origin = Origin(job.root, trained, model, frozenset(new), added / now.tokens, *sums)
+        if not (origin.is_behind and training.refreshed >= most_refreshed):
+            return origin
+        job.stage.note(f"training anew, since refreshes have changed {origin.refreshed:.0%} of the text")
     return _start(job)
 
 

@@ -79,6 +79,7 @@ class Origin:
     new_shards: frozenset[str] = frozenset()  # those that a refresh adds,
     new_fraction: float = 1.0  # and how much of all tokens they hold
     backlog: float = 0.0  # how much has come or gone since all the text was last trained on, these shards included
+    refreshed: float = 0.0  # the same, since it was last trained anew
 
     @property
     def is_behind(self) -> bool:
@@ -124,6 +125,7 @@ class Trainer[OwnPlan: Plan](ABC):
     unit: ClassVar[str]  # what its speed is counted in
     plan_type: type[OwnPlan]
     evening: float | None = None  # the exponent of `Finish.evening`: 0 only centres, and None not even that
+    most_refreshed: ClassVar[float] = math.inf  # past this much change, a refresh that is behind trains anew
     fine_tunes: ClassVar[bool] = True  # whether training can begin at pretrained vectors
 
     def __init__(self, job: Job, model: str) -> None:

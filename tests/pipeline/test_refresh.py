@@ -134,6 +134,17 @@ def test_a_refresh_learns_new_words_and_keeps_old_ones(run, store, topics, monke
     assert run(topics).outcome == "published"  # no new words
 
 
+@pytest.mark.parametrize("method", ["sgns", "fasttext"])
+def test_fasttext_alone_is_trained_anew_after_much_change(run, store, tmp_path, method):
+    added = [topic_lines(size, seed + 1) for seed, size in enumerate([400, 20, 200, 200])]
+    shards = sorted(write_shards(tmp_path / "corpus", topic_lines(1500), *added).iterdir())
+    warm = []
+    for count in range(1, 6):
+        run(shards[:count], method=method)
+        warm.append(Store(store).vectors(method).training.warm)
+    assert warm == [False, True, True, method == "sgns", True]
+
+
 @pytest.mark.parametrize("change", ["added", "removed"])
 def test_small_changes_add_up_until_a_refresh_trains_on_all_text(run, store, tmp_path, change):
     def input_of_a_ship():

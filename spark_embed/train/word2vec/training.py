@@ -271,6 +271,7 @@ class FastText(Word2Vec):
     # An unknown word has no context row, so known words go without theirs.
     when_unset = Word2Vec.when_unset | {"output": "w", "min_ngram": 3, "max_ngram": 6}
     evening = 0.0
+    most_refreshed = 0.15  # catching up does not keep it level with a rebuild, as it does the others
 
     def ngrams(self, origin: Origin | None) -> Ngrams:
         """Those of the origin, if it has any: its rows mean nothing under another hash."""
