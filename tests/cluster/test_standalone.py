@@ -17,23 +17,19 @@ from spark_embed.base import files
 from tests.cluster.support import METHODS, ROOT, SMALL, assert_finds_topics, command, flags, text, vectors, wait_for
 
 
-def freeze_in_a_round(standalone, job):
-    """Stops an executor's Python while it runs a worker. Returns its id, its JVM and the stopped processes."""
-    wait_for(lambda: "round 1," in job.output, job)
-    number, executor = min(standalone.executors().items())
+def freezing(folder):
+    """The settings under which one worker stops itself in a round."""
+    return {"executorEnv.PYTHONPATH": ROOT / "tests/cluster/freezing", "executorEnv.FROZEN_WORKER_LINK": folder / "pid"}
 
-    def held_task():
-        # Spark replaces the Python of an attempt that it has cancelled.
-        python = executor.children(recursive=True)
-        with contextlib.suppress(psutil.NoSuchProcess, OSError):
-            for process in python:
-                process.suspend()
-            # Only a worker that is training has its share's rows mapped.
-            if any(".handout" in Path(f"/proc/{process.pid}/maps").read_text() for process in python):
-                return python
-        resume(python)
 
-    return number, executor, wait_for(held_task, job)
+def freeze_in_a_round(standalone, job, folder):
+    """Waits for that worker. Returns its executor's id and JVM, and the stopped processes."""
+    wait_for((folder / "pid").is_symlink, job)
+    worker = psutil.Process(int(os.readlink(folder / "pid")))
+    [(number, executor)] = [pair for pair in standalone.executors().items() if pair[1] in worker.parents()]
+    # Spark's daemon would kill the worker once its attempt is cancelled.
+    worker.parent().suspend()
+    return number, executor, [worker.parent(), worker]
 
 
 def resume(processes):
@@ -45,8 +41,8 @@ def resume(processes):
 def test_a_killed_executor_and_a_killed_driver_change_no_bit(standalone, corpus, rounds, unbroken, tmp_path):
     store = tmp_path / "store"
     arguments = ["jobs/run.py", corpus, "--out", store, *flags(**rounds, workers=2)]
-    with standalone.submit(tmp_path, *arguments) as job:
-        number, executor, python = freeze_in_a_round(standalone, job)
+    with standalone.submit(tmp_path, *arguments, conf=freezing(tmp_path)) as job:
+        number, executor, python = freeze_in_a_round(standalone, job, tmp_path)
         done = job.output.count(", loss")
         for process in [executor, *python]:
             process.kill()
@@ -81,8 +77,8 @@ def test_speculation_under_dynamic_allocation_from_no_executors(standalone, corp
         "speculation.minTaskRuntime": "3s",
     }
     store, arguments = tmp_path / "store", ["jobs/run.py", corpus, *flags(**rounds, workers=2)]
-    with standalone.submit(tmp_path, *arguments, "--out", store, conf=conf) as job:
-        _, _, python = freeze_in_a_round(standalone, job)
+    with standalone.submit(tmp_path, *arguments, "--out", store, conf=conf | freezing(tmp_path)) as job:
+        _, _, python = freeze_in_a_round(standalone, job, tmp_path)
         done = job.output.count(", loss")
         wait_for(lambda: job.output.count(", loss") >= done + 2, job)
         # The slow attempt wakes when its round is long over.
