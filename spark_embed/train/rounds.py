@@ -111,8 +111,15 @@ def _starting_point(job: Job, most_refreshed: float) -> Origin | None:
         staying, added = {shard.digest for shard in now.shards}, sum(new.values())
         gone = sum(shard.tokens for shard in before.shards if shard.digest not in staying)
         change = max(added, gone) / now.tokens
-        sums = training.backlog + change, training.refreshed + change
-        origin = Origin(job.root, trained, model, frozenset(new), added / now.tokens, *sums)
+        origin = Origin(
+            job.root,
+            trained,
+            model,
+            new_shards=frozenset(new),
+            new_fraction=added / now.tokens,
+            backlog=training.backlog + change,
+            refreshed=training.refreshed + change,
+        )
         if not (origin.is_behind and training.refreshed >= most_refreshed):
             return origin
         job.stage.note(f"training anew, since refreshes have changed {origin.refreshed:.0%} of the text")

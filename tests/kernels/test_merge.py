@@ -7,8 +7,10 @@ from hypothesis import strategies as st
 
 from spark_embed.kernels.deltas import add_deltas, deltas_of, fill_rows, halved_rows
 from spark_embed.kernels.simd import aligned_rows
+from spark_embed.train.word2vec.layout import Extras
 from spark_embed.train.word2vec.merge import Curvature, weighted
 from spark_embed.train.word2vec.schedule import plan_rounds, rounds_per_epoch
+from spark_embed.train.word2vec.sharing import own_parts
 
 
 @given(st.integers(0, 99), st.integers(2, 4096), st.sampled_from([1e-6, 0.1, 3, 100, 1e9]))
@@ -20,6 +22,14 @@ def test_the_weights_equal_the_formula(seed, workers, rate_sum):
     expected = np.expm1(-workers * depth) / (workers * np.expm1(-depth))
     merged = weighted(sums, np.float32([rate_sum]), np.float32([workers]), Curvature.of(samples))
     assert merged @ directions == pytest.approx(sums @ directions * expected, rel=0.025, abs=1e-5)
+
+
+@given(st.lists(st.sets(st.integers(0, 9)), min_size=1, max_size=8))
+def test_a_word_owns_its_row_and_an_equal_part_of_each_shared_one(held):
+    holders = np.array([sum(row in rows for rows in held) for row in range(10)], np.int32)
+    extras = Extras(np.cumsum([0, *map(len, held)]), np.array([row for rows in held for row in sorted(rows)], np.int32))
+    expected = [np.mean([1, *(1 / holders[row] for row in rows)]) for rows in held]
+    assert own_parts(extras, holders) == pytest.approx(expected, rel=1e-5)
 
 
 def test_rows_and_deltas_travel_in_half_precision():

@@ -145,3 +145,16 @@ def test_the_merge_neither_drifts_nor_collapses(run, tmp_path, method):
     assert loss == pytest.approx(lone_loss, rel=0.03)
     assert norm == pytest.approx(lone_norm, rel=0.3)
     assert purity > lone_purity - 0.03
+
+
+def test_the_merge_holds_outputs_back_for_inputs_of_shared_rows(run, tmp_path, monkeypatch):
+    corpus = write_shards(tmp_path / "corpus", [line.replace("w", "word") for line in noisy_topics(10_000)[0]])
+
+    def inputs_over_outputs(out):
+        run(corpus, out, method="fasttext", workers=24, sample=1e-3, dim=32, epochs=3)
+        outputs = Store(out).vectors("fasttext").training.matrix.under(str(out)).read(0, 500)
+        return np.median(WordVectors.of(out).norms[:500]) / np.median(np.linalg.norm(outputs, axis=1))
+
+    held_back = inputs_over_outputs(tmp_path / "held-back")
+    monkeypatch.setattr(worker, "own_parts", lambda extras, _: np.ones(len(extras.starts) - 1))
+    assert held_back > 1.1 * inputs_over_outputs(tmp_path / "free")

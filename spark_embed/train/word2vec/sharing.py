@@ -7,6 +7,7 @@ and its ruin on ids. So a worker measures which is the case, on the output rows,
 
 import numpy as np
 
+from spark_embed.kernels.extra_rows import full_gains
 from spark_embed.train.word2vec.layout import Extras
 
 PAIRS = 2048
@@ -39,6 +40,11 @@ def shared_paces(holders: np.ndarray, measured: float) -> np.ndarray:
     """From 1/n, where a row takes the mean of its holders' steps, to about √(FEW_HOLDERS / n)."""
     trust, holders = min(1, measured / FULL_LIKENESS) ** 2, np.maximum(holders, 1).astype(np.float32)
     return np.minimum(1, 1 / holders + np.float32(trust) * np.sqrt(FEW_HOLDERS / holders))
+
+
+def own_parts(extras: Extras, holders: np.ndarray) -> np.ndarray:
+    """For each word, the part of its input that is its own, if a row belongs to its holders in equal parts."""
+    return 1 / full_gains(*extras, 1 / np.maximum(holders, 1).astype(np.float32))
 
 
 def _unit(rows: np.ndarray) -> np.ndarray:

@@ -19,10 +19,11 @@ from spark_embed.kernels.random import draw_from_alias, stream
 from spark_embed.kernels.simd import aligned_rows
 from spark_embed.store.arrays import Part, part_of_each, write_parts
 from spark_embed.store.matrix import Matrix
+from spark_embed.train.word2vec.layout import Extras
 from spark_embed.train.word2vec.merge import Curvature, handout_of
 from spark_embed.train.word2vec.packing import Packed
 from spark_embed.train.word2vec.schedule import Round
-from spark_embed.train.word2vec.sharing import likeness, shared_paces
+from spark_embed.train.word2vec.sharing import likeness, own_parts, shared_paces
 from spark_embed.train.word2vec.working_set import TOKENS_PER_READ, WorkingSet
 
 FINAL_RATE_FRACTION = 1e-4
@@ -94,7 +95,8 @@ class RoundWork:
         write_parts(f"{name}.arrow", map(deltas, range(len(rows))))
         if curvatures := f"{name}-curvatures.arrow" if number == 0 and is_merged else None:
             tokens = numbers_in(own, self.packed.read(self.data, start, min(stop, start + SAMPLED_TOKENS)))
-            write_parts(curvatures, map(Curvature._asdict, self._curvatures(model, objective, tokens[tokens >= 0])))
+            sides = self._curvatures(model, objective, tables.holders, tokens[tokens >= 0])
+            write_parts(curvatures, map(Curvature._asdict, sides))
         return Trained(np.array(losses), f"{name}.arrow", curvatures)
 
     def _pieces(self, size: int, stretches: int) -> Iterator[list[tuple[int, int]]]:
@@ -111,7 +113,9 @@ class RoundWork:
             gains, paces = full_gains(*extras, shared), shared * paces if len(paces) else shared
         return Objective(*self.shape, tables.keep, tables.noise, *extras, gains, paces)
 
-    def _curvatures(self, model: np.ndarray, objective: Objective, tokens: np.ndarray) -> list[Curvature]:
+    def _curvatures(
+        self, model: np.ndarray, objective: Objective, holders: np.ndarray, tokens: np.ndarray
+    ) -> list[Curvature]:
         """From vectors drawn as often as they stand on either side of a score."""
         random, dim = np.random.default_rng([self.seed, self.round.start]), objective.dim
         if not len(tokens):
@@ -122,6 +126,10 @@ class RoundWork:
         pooled = round(1 / np.mean(0.5 / np.arange(1, objective.window + 1))) if objective.pooled else 1
         windows = kept.take(random.integers(len(kept), size=(SAMPLES, 1)) + np.arange(min(pooled, 16)), mode="wrap")
         inputs = np.mean([_inputs(model, objective, words) for words in windows.T.copy()], axis=0)
+        if len(holders):
+            # A merge corrects an input only by its own part. Outputs that outran it would grow at its expense.
+            own = own_parts(Extras(objective.extra_starts, objective.extra_rows), holders)
+            inputs /= np.sqrt(own[kept].mean())
         # The errors of centres and of noise words cancel, so the two weigh the same.
         noise = draw_from_alias(objective.noise, SAMPLES // 2, stream(self.seed, self.round.start))
         outputs = model[np.concatenate([random.choice(kept, SAMPLES // 2), noise])]
