@@ -227,6 +227,7 @@ def our_query(query, store, argument):
 
 def embed_and_transform(store, model, shards):
     """Both in one warm session, from the same cached lines: as text, which MLlib must tokenize too, and as tokens."""
+    import pyarrow as pa
     from pyspark.ml.feature import RegexTokenizer, Word2VecModel
 
     import spark_embed
@@ -244,9 +245,15 @@ def embed_and_transform(store, model, shards):
     def mine(rows):
         return spark_embed.embed(rows, store)
 
-    found = {"tokens": [seconds(mine, tokens), seconds(mllib, tokens)]}
+    def zeros(batches):
+        for batch in batches:
+            values = pa.array(np.zeros(100 * len(batch), np.float32))
+            yield pa.record_batch({"vector": pa.ListArray.from_arrays(100 * np.arange(len(batch) + 1), values)})
+
+    idle = seconds(lambda rows: rows.mapInArrow(zeros, "vector array<float>"), tokens)
+    found = {"tokens": [seconds(mine, tokens), seconds(mllib, tokens), f"a task that returns zeros: {idle:.2f} s"]}
     tokens.unpersist(blocking=True)  # or Spark would answer from it
-    return {"text": [seconds(mine, text), seconds(lambda rows: mllib(tokenize(rows)), text)]} | found
+    return {"text": [seconds(mine, text), seconds(lambda rows: mllib(tokenize(rows)), text), ""]} | found
 
 
 if __name__ == "__main__":

@@ -39,8 +39,9 @@ def queries(bench, corpus):
     shutil.rmtree(work / "mllib-model", ignore_errors=True)
     spark_embed.export_vectors(store, work / "mllib-model", "spark-ml")
     both = peer("embed_and_transform", store=store, model=work / "mllib-model", shards=corpora.shards(corpus))
-    for kind, (seconds, their_seconds) in both.result.items():
-        yield row(f"`embed` from {kind}, warm session", seconds, "MLlib `transform`", their_seconds, both.megabytes)
+    for kind, (seconds, their_seconds, floor) in both.result.items():
+        job = f"`embed` from {kind}, warm session"
+        yield row(job, seconds, "MLlib `transform`", their_seconds, both.megabytes, floor)
 
 
 def million_words(bench):
