@@ -8,6 +8,8 @@ from benchmarks import corpora
 from benchmarks.measure import ours
 from benchmarks.peers import timed
 from spark_embed.base.parallel import in_threads
+from spark_embed.kernels.hot_rows import NO_HOT_ROWS, hot_rows
+from spark_embed.kernels.lines import gather_lines, line_spans
 from spark_embed.kernels.negative_sampling import Objective, train
 from spark_embed.kernels.random import alias_table
 from spark_embed.kernels.simd import LANES, aligned_rows, fma, splat, sums, total
@@ -45,13 +47,22 @@ def _wiki(bench):
 
 
 def _trainer(counts, keep, dim):
-    """Trains a new model on the tokens that it is called with."""
+    """Trains a new model on some pieces of text. Threads have the hot rows that a run of five epochs gives them."""
     tables = (keep * (2**32 - 1)).astype(np.uint32), alias_table(counts**0.75)
     objective = Objective(dim, 5, 5, False, True, *tables, np.empty(0, np.int64), np.empty(0, np.int32), *[NOTHING] * 2)
     model = aligned_rows(2 * len(counts), dim)
     model[len(counts) :, :dim] = np.random.default_rng(0).uniform(-1 / dim, 1 / dim, (len(counts), dim))
-    train(model, np.zeros(2, np.int32), objective, 0.05, 0.05, 1, NOTHING)
-    return lambda tokens: train(model, tokens, objective, 0.05, 0.05, int(tokens.sum()), NOTHING)
+
+    def train_on(pieces, threads=1):
+        hot = NO_HOT_ROWS
+        if threads > 1:
+            hot = hot_rows(model, objective, np.concatenate(pieces[:2]), threads, len(pieces[0]), 5 * counts.sum())
+        return in_threads(
+            lambda tokens: train(model, tokens, objective, 0.05, 0.05, int(tokens.sum()), NOTHING, hot), pieces, threads
+        )
+
+    train_on([np.zeros(2, np.int32)] * 2, 2)  # loads the kernels
+    return train_on
 
 
 def kernel_limit(bench):
@@ -60,7 +71,7 @@ def kernel_limit(bench):
     per_multiply_add = min(timed(independent, 0.5, starts)[1] for _ in range(3)) / REPEATS / len(starts) / LANES
     tokens, counts, keep = _wiki(bench)
     for dim in (100, 300):
-        (_, predictions), seconds = timed(_trainer(counts, keep, dim), tokens)
+        [(_, predictions)], seconds = timed(_trainer(counts, keep, dim), [tokens])
         steps, least = keep @ counts, predictions * 6 * 3 * dim * per_multiply_add
         yield {
             "Dimension": dim,
@@ -72,10 +83,11 @@ def kernel_limit(bench):
 
 
 def two_threads(bench):
-    """An epoch of wiki on one thread and on two, in turn."""
+    """An epoch of wiki, with its lines mixed as in training, on one thread and on two, in turn."""
     tokens, counts, keep = _wiki(bench)
-    pieces, trainer = np.array_split(tokens, 64), _trainer(counts, keep, 100)
-    seconds = [[timed(in_threads, trainer, pieces, threads)[1] for threads in (1, 2)] for _ in range(THREAD_RUNS)]
+    mixed = gather_lines(tokens, line_spans(tokens), 1, 1)[0]
+    pieces, trainer = np.array_split(mixed, 128), _trainer(counts, keep, 100)
+    seconds = [[timed(trainer, pieces, threads)[1] for threads in (1, 2)] for _ in range(THREAD_RUNS)]
     gains = np.percentile(np.divide(*np.transpose(seconds)), [0, 50, 100])
     named = zip(("Least gain", "Median gain", "Greatest gain"), gains, strict=True)
     yield {"Runs": THREAD_RUNS} | {name: f"{gain:.2f}x" for name, gain in named}

@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from spark_embed.kernels.hot_rows import HotRows, add_gains, address_of, take_copies
 from spark_embed.kernels.jit import inlined, kernel
-from spark_embed.kernels.objective import Objective
+from spark_embed.kernels.objective import Objective, extra_range
 from spark_embed.kernels.random import HALF, below, draw, from_alias
 from spark_embed.kernels.simd import LANES, STEP, WIDE, load_wide, total
 from spark_embed.kernels.tile import (
@@ -48,6 +49,14 @@ class _Batch(NamedTuple):
     input_starts: np.ndarray
 
 
+class _Rows(NamedTuple):
+    """Where a thread finds the rows that it trains."""
+
+    model: np.ndarray
+    hot: HotRows
+    copies: int  # the address of its copies of the hot rows
+
+
 @inlined
 def _subsample(tokens: np.ndarray, at: int, objective: Objective, seed: int, batch: _Batch) -> tuple[int, int]:
     """Fills the batch's words and windows from tokens[at:]. Returns their number and where to go on."""
@@ -72,10 +81,10 @@ def _subsample(tokens: np.ndarray, at: int, objective: Objective, seed: int, bat
 
 @inlined
 def _choose_outputs(
-    model: np.ndarray, objective: Objective, seed: int, batch: _Batch, size: int, zeros: int, slopes: np.ndarray
+    rows: _Rows, objective: Objective, seed: int, batch: _Batch, size: int, zeros: int, slopes: np.ndarray
 ) -> tuple[int, int]:
     """Draws the negatives. Returns the number of predictions and of scores."""
-    base, stride, padded = np.int64(model.ctypes.data), model.strides[0], len(batch.outputs) // (BATCH + STEPS_AHEAD)
+    padded = len(batch.outputs) // (BATCH + STEPS_AHEAD)
     # A noise word serves again once the window has moved on, while its row is still in this core's cache.
     slots, lag = size * padded, (3 * objective.window + 1) * padded
     for first in range(0, slots, NOISE_USES * lag):
@@ -98,7 +107,7 @@ def _choose_outputs(
             if index > objective.negatives or (index and word == centre):
                 batch.outputs[slot], batch.output_paces[slot] = zeros, 0
             else:
-                batch.outputs[slot] = base + word * stride
+                batch.outputs[slot] = address_of(word, rows.model, rows.hot, rows.copies)
                 slope = inputs * (of_noise if index else of_centre)
                 batch.output_paces[slot] = _note(word, slope, np.float32(1), objective.paces, slopes)
                 scores += inputs
@@ -115,23 +124,17 @@ def _note(row: int, slope: float, gain: np.float32, paces: np.ndarray, slopes: n
 
 
 @inlined
-def _extra_range(objective: Objective, word: int) -> tuple[int, int]:
-    starts = objective.extra_starts
-    return (starts[word], starts[word + 1]) if len(starts) else (0, 0)
-
-
-@inlined
-def _list_inputs(model: np.ndarray, objective: Objective, batch: _Batch, size: int, slopes: np.ndarray) -> None:
+def _list_inputs(rows: _Rows, objective: Objective, batch: _Batch, size: int, slopes: np.ndarray) -> None:
     windows = (objective.window + 1) * (1 + objective.two_sided) / 2  # that a word is in, on average
     slope = windows * objective.negatives / (1 + objective.negatives)
     count = 0
     for position in range(size):
         word = batch.words[position]
-        start, stop = _extra_range(objective, word)
+        start, stop = extra_range(objective, word)
         gain, previous = objective.gains[word] if len(objective.gains) else np.float32(1), -1
         for index in range(start - 1, stop):
             row = len(objective.noise) + word if index < start else objective.extra_rows[index]
-            batch.inputs[count] = np.int64(model.ctypes.data) + row * model.strides[0]
+            batch.inputs[count] = address_of(row, rows.model, rows.hot, rows.copies)
             batch.input_paces[count] = _note(row, slope, gain * np.float32(row != previous), objective.paces, slopes)
             count, previous = count + 1, row
         batch.input_starts[position + 1] = count
@@ -234,6 +237,7 @@ def train(
     last_rate: float,
     seed: int,
     slopes: np.ndarray,
+    hot: HotRows,
 ) -> tuple[float, int]:
     """Trains `model` (from `aligned_rows`) in place on int32 `tokens`, where a negative id ends a line.
 
@@ -243,8 +247,13 @@ def train(
     ring = 4
     while ring <= 2 * objective.window:
         ring *= 2
-    memory = np.zeros((1 + 3 * ring) * model.shape[1] + WIDE, np.float32)
+    stride, scratch_rows = model.strides[0], 1 + 3 * ring
+    memory = np.empty((scratch_rows + 2 * len(hot.rows)) * model.shape[1] + WIDE, np.float32)
+    memory[: scratch_rows * model.shape[1] + WIDE] = 0
     scratch = (np.int64(memory.ctypes.data) + 4 * WIDE - 1) & -(4 * WIDE)
+    rows = _Rows(model, hot, scratch + scratch_rows * stride)
+    hot_addresses = np.int64(model.ctypes.data) + hot.rows * stride
+    take_copies(hot_addresses, rows.copies, stride)
     groups = objective.negatives // GROUP + 1
     outputs = (BATCH + STEPS_AHEAD) * groups * GROUP
     batch = _Batch(
@@ -264,16 +273,18 @@ def train(
         start = at
         size, at = _subsample(tokens, at, objective, seed, batch)
         rate = np.float32(first_rate + (last_rate - first_rate) * (start + at) / (2 * len(tokens)))
-        rows = size + ROWS_AHEAD
+        listed = size + ROWS_AHEAD
         for word in batch.words[:size]:
-            first_extra, end = _extra_range(objective, word)
-            rows += end - first_extra
-        if rows > len(batch.inputs):
-            batch = _Batch(*batch[:5], np.zeros(2 * rows, np.int64), np.zeros(2 * rows, np.float32), batch.input_starts)
-        made, scores = _choose_outputs(model, objective, np.int64(draw(~seed, at)), batch, size, scratch, slopes)
-        _list_inputs(model, objective, batch, size, slopes)
+            first_extra, end = extra_range(objective, word)
+            listed += end - first_extra
+        if listed > len(batch.inputs):
+            inputs = np.zeros(2 * listed, np.int64), np.zeros(2 * listed, np.float32)
+            batch = _Batch(*batch[:5], *inputs, batch.input_starts)
+        made, scores = _choose_outputs(rows, objective, np.int64(draw(~seed, at)), batch, size, scratch, slopes)
+        _list_inputs(rows, objective, batch, size, slopes)
         excess = _train_batch(model, objective, batch, size, rate, scratch, ring, addresses, ones, gradients)
         loss += (np.float64(excess) + scores) * np.log(2)
         predictions += made
+    add_gains(hot_addresses, hot.weights, rows.copies, stride)
     # Reading the scratch here keeps it alive: above, it is known only by address.
     return loss + memory[0], predictions

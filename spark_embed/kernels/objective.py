@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from spark_embed.kernels.jit import inlined
+
 
 class Objective(NamedTuple):
     dim: int
@@ -18,3 +20,9 @@ class Objective(NamedTuple):
     extra_rows: np.ndarray  # int32
     gains: np.ndarray  # float32 per word, a factor on the rate of its input's rows; empty if all are 1
     paces: np.ndarray  # float32 per row, a factor on the rate; empty if all are 1
+
+
+@inlined
+def extra_range(objective: Objective, word: int) -> tuple[int, int]:
+    starts = objective.extra_starts
+    return (starts[word], starts[word + 1]) if len(starts) else (0, 0)

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spark_embed.kernels import negative_sampling
+from spark_embed.kernels import hot_rows, negative_sampling
 from spark_embed.kernels.extra_rows import full_gains
 from spark_embed.kernels.id_sets import IdSet, members, numbers_in
 from spark_embed.kernels.random import alias_table
@@ -16,6 +16,7 @@ from spark_embed.train.word2vec.working_set import keep_probabilities, noise_wei
 
 NOTHING = np.empty(0, np.float32)
 WORDS = 9
+NGRAMS = [sorted(2 * WORDS + (word + n * n) % 4 for n in range(word % 4)) for word in range(WORDS)]
 
 
 def objective(dim, window, negatives, noise, pooled=False, keep=(1.0,), ngrams=None, two_sided=True):
@@ -24,6 +25,10 @@ def objective(dim, window, negatives, noise, pooled=False, keep=(1.0,), ngrams=N
     keep = (np.array(keep) * (2**32 - 1)).astype(np.uint32)
     tables = keep, alias_table(noise), starts, rows, NOTHING, NOTHING
     return negative_sampling.Objective(dim, window, negatives, pooled, two_sided, *tables)
+
+
+def train(model, tokens, task, rate, seed=1, slopes=NOTHING, hot=hot_rows.NO_HOT_ROWS):
+    return negative_sampling.train(model, np.array(tokens, np.int32), task, rate, rate, seed, slopes, hot)
 
 
 def random_model(rows, dim, seed):
@@ -59,15 +64,14 @@ def slow_gradient(model, line, input_rows, noise_word, negatives, pooled, two_si
 )
 def test_a_pass_follows_the_gradient(line, dim, negatives, pooled, has_ngrams, two_sided, seed):
     # All noise is word 0, so that negatives repeat and sometimes equal the centre.
-    ngrams = [sorted(2 * WORDS + (word + n * n) % 4 for n in range(word % 4)) for word in range(WORDS)]
-    ngrams = ngrams if has_ngrams else None
+    ngrams = NGRAMS if has_ngrams else None
     task = objective(dim, 1, negatives, np.eye(WORDS)[0], pooled, ngrams=ngrams, two_sided=two_sided)
     model, rate = random_model(2 * WORDS + 4, dim, seed), 1e-3 / negatives / dim**0.5
     before = model.copy()
     expected_loss, gradient = slow_gradient(
         before, line, lambda word: [WORDS + word, *(ngrams[word] if ngrams else [])], 0, negatives, pooled, two_sided
     )
-    loss, predictions = negative_sampling.train(model, np.array(line, np.int32), task, rate, rate, seed, NOTHING)
+    loss, predictions = train(model, line, task, rate, seed)
     assert predictions == (len(line) - (not two_sided) if pooled else (1 + two_sided) * (len(line) - 1))
     assert loss == pytest.approx(expected_loss, rel=3e-3, abs=0.01)
     np.testing.assert_allclose(model - before, rate * gradient, atol=5e-3 * rate * np.abs(gradient).max() + 3e-6)
@@ -83,16 +87,54 @@ def test_steps_are_exact_at_a_large_rate():
         errors = rate * (np.eye(6)[0] - 1 / (1 + np.exp(-expected[outputs] @ hidden)))
         expected[WORDS + context] += errors @ expected[outputs]
         np.add.at(expected, outputs, np.outer(errors, hidden))
-    negative_sampling.train(
-        model, np.array([1, 2], np.int32), objective(100, 1, 5, np.eye(WORDS)[0]), rate, rate, 1, NOTHING
-    )
+    train(model, [1, 2], objective(100, 1, 5, np.eye(WORDS)[0]), rate)
     np.testing.assert_allclose(model, expected, atol=1e-5)
+
+
+@given(
+    rows=st.sets(st.integers(0, 2 * WORDS + 3), min_size=1).map(sorted),
+    dim=st.sampled_from([1, 16, 100]),
+    pooled=st.booleans(),
+    seed=st.integers(0, 99),
+)
+def test_a_hot_row_gains_exactly_its_part_of_what_a_shared_one_would(rows, dim, pooled, seed):
+    task, random = objective(dim, 2, 5, np.ones(WORDS), pooled, ngrams=NGRAMS), np.random.default_rng(seed)
+    before, shared, copied = (random_model(2 * WORDS + 4, dim, seed) for _ in range(3))
+    tokens, weights = random.integers(-1, WORDS, 60), random.random(len(rows), np.float32)
+    places = np.array([rows.index(row) if row in rows else -1 for row in range(len(before))], np.int16)
+    hot = hot_rows.HotRows(np.array(rows, np.int32), places, weights)
+    assert train(copied, tokens, task, 0.05, hot=hot) == train(shared, tokens, task, 0.05)
+    shared[rows] = before[rows] + weights[:, None] * (shared - before)[rows]
+    np.testing.assert_allclose(copied, shared, atol=1e-6)
+
+
+@given(threads=st.integers(1, 64), piece=st.integers(1, 300), run=st.integers(1, 10**7), seed=st.integers(0, 99))
+def test_a_row_is_hot_if_a_piece_and_a_thread_both_use_it_often(threads, piece, run, seed):
+    random, model = np.random.default_rng(seed), aligned_rows(2 * WORDS + 4, 4)
+    sample, paces = random.integers(-1, WORDS, 200, np.int32), random.random(len(model), np.float32)
+    task = objective(4, 1, 1, np.ones(WORDS), keep=(0.1, 0.5, 1), ngrams=NGRAMS)._replace(paces=paces)
+    per_token = np.zeros(len(model))
+    for word in sample[sample >= 0]:
+        for row in (word, WORDS + word, *NGRAMS[word]):
+            per_token[row] += (0.1, 0.5, 1)[min(word, 2)] * paces[row] / len(sample)
+    is_hot = (per_token * piece >= hot_rows.FEWEST_IN_PIECE) & (per_token * run / threads >= hot_rows.FEWEST_IN_RUN)
+    hot = hot_rows.hot_rows(model, task, sample, threads, piece, run)
+    assert hot.rows.tolist() == np.flatnonzero(is_hot).tolist() == np.flatnonzero(hot.places >= 0).tolist()
+    assert hot.places[hot.rows].tolist() == list(range(len(hot.rows)))
+    assert hot.weights * threads == pytest.approx(1)
+
+
+def test_only_the_hottest_rows_are_copied_if_there_is_no_room_for_all(monkeypatch):
+    model, sample = aligned_rows(2 * WORDS, 4), np.repeat(np.arange(WORDS, dtype=np.int32), np.arange(WORDS) + 1)
+    monkeypatch.setattr(hot_rows, "MOST_BYTES", 4 * model.strides[0])
+    hot = hot_rows.hot_rows(model, objective(4, 1, 1, np.ones(WORDS)), sample, 2, 10**6, 10**9)
+    assert hot.rows.tolist() == [7, 8, WORDS + 7, WORDS + 8]
 
 
 def slopes_per_row(tokens, task):
     slopes = np.zeros(2 * WORDS, np.float32)
     model = aligned_rows(2 * WORDS, task.dim)
-    return negative_sampling.train(model, np.array(tokens, np.int32), task, 0.0, 0.0, 3, slopes)[1], slopes
+    return train(model, tokens, task, 0.0, 3, slopes)[1], slopes
 
 
 @pytest.mark.parametrize("exponent", [0.75, 0, -0.5])
@@ -149,7 +191,7 @@ def test_narrower_vector_units(features):
 
 def test_a_loss_past_2_to_the_27_is_still_summed_exactly():
     task, tokens = objective(1, 20, 5, np.eye(WORDS)[0]), np.ones(1_700_000, np.int32)
-    loss, predictions = negative_sampling.train(aligned_rows(2 * WORDS, 1), tokens, task, 0.0, 0.0, 1, NOTHING)
+    loss, predictions = train(aligned_rows(2 * WORDS, 1), tokens, task, 0.0)
     assert loss > 2**27
     assert loss / predictions == pytest.approx(6 * np.log(2), rel=1e-6)
 
@@ -179,7 +221,7 @@ def test_a_word_moves_as_far_as_without_extra_rows(extras, seed):
     plain, pooling = random_model(2 * WORDS + 8, 8, seed), random_model(2 * WORDS + 8, 8, seed)
     plain[WORDS:] = pooling[WORDS:] = 0
     for model, each in ((plain, objective(8, 1, 1, np.eye(WORDS)[5])), (pooling, task)):
-        negative_sampling.train(model, np.array([0, 1], np.int32), each, 0.1, 0.1, 1, NOTHING)
+        train(model, [0, 1], each, 0.1)
     means = [pooling[[WORDS + word, *ngrams[word]]].mean(axis=0) for word in (0, 1)]
     np.testing.assert_allclose(means, plain[WORDS : WORDS + 2], atol=1e-6)
 

@@ -26,6 +26,17 @@ def test_many_workers_do_not_diverge(run, tmp_path, topics, method):
     assert 1 / 3 < norms[1] / norms[0] < 3
 
 
+@word2vec
+@pytest.mark.parametrize(("workers", "threads"), [(1, 2), (1, 16), (2, 4)])
+def test_threads_learn_on_their_own_copies_of_hot_rows(run, store, tmp_path, monkeypatch, method, workers, threads):
+    copied, train = [], worker.train
+    monkeypatch.setattr(worker, "train", lambda *given: copied.append(len(given[-1].rows)) or train(*given))
+    corpus = write_shards(tmp_path / "corpus", topic_lines(60_000, words=8))
+    run(corpus, method=method, workers=workers, threads=threads, epochs=3)
+    assert np.median(copied) >= 2 * len(rows(store, "vocabulary", "count"))
+    assert topic_purity(store) > 0.98
+
+
 def test_the_merge_learns_what_the_plain_mean_does_not(run, tmp_path):
     corpus = write_shards(
         tmp_path / "corpus", topic_lines(6000, topics=[f"t{a}{b}" for a in "abcdefghij" for b in "abcdefghij"])

@@ -41,7 +41,7 @@ from spark_embed.train.word2vec.worker import RoundWork, Trained
 from spark_embed.train.word2vec.working_set import WorkingSets, expected_bytes, route_of
 
 LARGEST_BLOCK, SMALLEST_PIECE = 256 * MEGABYTE, MEGABYTE  # a piece is what a share has of a block
-WORKING_FRACTION = 0.85  # of a worker's memory; the rest is for the text that it reads and the deltas that it writes
+WORKING_FRACTION = 0.85  # of a worker's memory; the rest is for its text, its threads' hot rows and its deltas
 USEFUL_SHARE = 1_000_000  # tokens per thread: training fewer takes no longer than a round's own costs
 # Without --epochs, a small corpus is read often enough to make this many tokens.
 SMALL_CORPUS_TOKENS, MOST_EPOCHS = 20_000_000, 10

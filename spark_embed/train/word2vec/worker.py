@@ -4,7 +4,7 @@ import math
 import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ import numpy as np
 from spark_embed.base.parallel import even_ranges, in_threads
 from spark_embed.kernels.deltas import deltas_of, fill_rows
 from spark_embed.kernels.extra_rows import add_extra_rows, full_gains
+from spark_embed.kernels.hot_rows import NO_HOT_ROWS, HotRows, hot_rows
 from spark_embed.kernels.id_sets import IdSet, numbers_in
 from spark_embed.kernels.negative_sampling import train
 from spark_embed.kernels.objective import Objective
@@ -70,22 +71,28 @@ class RoundWork:
             paces[tables.order] = paces.copy()
 
         own, (start, stop) = IdSet.of(tables.words, self.words), self.round.ranges()[number]
-        stretches = 1 if is_merged else math.ceil(FEWEST_STRETCHES * (stop - start) / self.total)
+
+        def text(first: int, last: int) -> np.ndarray:
+            return numbers_in(own, self.packed.read(self.data, start + first, min(stop, start + last)))
+
         # Each thread adds to slopes of its own, since cores would pass shared ones to and fro. Only a merge needs them.
-        losses, spare_slopes = [], list(np.zeros((self.threads, len(model) * is_merged), np.float32))
+        spare_slopes = list(np.zeros((self.threads, len(model) * is_merged), np.float32))
+
+        def train_piece(objective: Objective, hot: HotRows, piece: tuple[int, int]) -> tuple[float, int]:
+            rates, own_slopes = (self.rate(end / (stop - start)) for end in piece), spare_slopes.pop()
+            loss = train(model, text(*piece), objective, *rates, stream(self.seed, start + piece[0]), own_slopes, hot)
+            spare_slopes.append(own_slopes)
+            return loss
+
+        losses, stretches = [], 1 if is_merged else math.ceil(FEWEST_STRETCHES * (stop - start) / self.total)
         for pieces in self._pieces(stop - start, stretches):
-            objective = self._objective(tables, model, paces)
-
-            def train_piece(piece: tuple[int, int], objective: Objective = objective) -> tuple[float, int]:
-                tokens = numbers_in(own, self.packed.read(self.data, start + piece[0], start + piece[1]))
-                rates = (self.rate(end / (stop - start)) for end in piece)
-                own_slopes = spare_slopes.pop()
-                loss = train(model, tokens, objective, *rates, stream(self.seed, start + piece[0]), own_slopes)
-                spare_slopes.append(own_slopes)
-                return loss
-
-            losses.append(np.sum(in_threads(train_piece, pieces, self.threads), axis=0))
+            objective, hot, (first, last) = self._objective(tables, model, paces), NO_HOT_ROWS, pieces[0]
+            if self.threads > 1 and last > first:
+                sample, busy = text(first, 2 * last - first), min(self.threads, len(pieces))
+                hot = hot_rows(model, objective, sample, busy, last - first, self.total)
+            losses.append(np.sum(in_threads(partial(train_piece, objective, hot), pieces, self.threads), axis=0))
         slopes = reduce(np.add, spare_slopes) if is_merged else np.ones(len(model), np.float32)
+        slopes[hot.rows] *= hot.weights
 
         def deltas(block: int) -> Part:
             moved = deltas_of(model, rows[block], halves[block])
@@ -94,7 +101,7 @@ class RoundWork:
         name = f"{self.folder}/{number}-{uuid.uuid4().hex[:8]}"  # with threads, two attempts differ
         write_parts(f"{name}.arrow", map(deltas, range(len(rows))))
         if curvatures := f"{name}-curvatures.arrow" if number == 0 and is_merged else None:
-            tokens = numbers_in(own, self.packed.read(self.data, start, min(stop, start + SAMPLED_TOKENS)))
+            tokens = text(0, SAMPLED_TOKENS)
             sides = self._curvatures(model, objective, tables.holders, tokens[tokens >= 0])
             write_parts(curvatures, map(Curvature._asdict, sides))
         return Trained(np.array(losses), f"{name}.arrow", curvatures)
