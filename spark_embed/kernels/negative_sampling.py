@@ -54,7 +54,7 @@ class _Rows(NamedTuple):
 
     model: np.ndarray
     hot: HotRows
-    copies: int  # the address of its copies of the hot rows
+    copies: Any  # the address of its copies of the hot rows
 
 
 @inlined
