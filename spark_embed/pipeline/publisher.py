@@ -27,13 +27,15 @@ from spark_embed.store.writer import Writer, new_run_id
 lazy from spark_embed.steps.changes import compare_versions
 lazy from spark_embed.steps.corpus import InputDiff
 
+type _Diff = InputDiff | None  # a dataclass would look the name up, and so import Numba
+
 
 @dataclass(frozen=True)
 class Plan:
     version: Version  # what is to be published, with only the artifacts that no step makes
     steps: Mapping[str, Step]
     # Of a run. Only a run lifts a rollback, and ends what earlier runs left unfinished.
-    diff: "InputDiff | None" = None  # noqa: UP037 (a dataclass would import it)
+    diff: _Diff = None
 
 
 # From the current version, with its damaged artifacts still in it.

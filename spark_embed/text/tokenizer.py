@@ -16,6 +16,8 @@ from spark_embed.text.decoding import read_text
 from spark_embed.text.scripts import lower, words_of_piece
 lazy from spark_embed.text.phrase_book import PhraseBook
 
+type _Phrases = PhraseBook | None  # a dataclass would look the name up, and so import it
+
 __all__ = ["MAX_TOKEN_BYTES", "PHRASE_JOINER", "Tokenizer", "custom_tokenizer", "with_stop_word_files"]
 
 PHRASE_JOINER = "_"
@@ -37,7 +39,7 @@ _SAFE_LENGTH = MAX_TOKEN_BYTES // 33
 @dataclass(frozen=True)
 class Tokenizer:
     settings: Settings
-    phrases: "PhraseBook | None" = None  # noqa: UP037 (a dataclass would import it)
+    phrases: _Phrases = None
 
     def __call__(self, text: str) -> list[str]:
         """The tokens of a text, phrases joined."""

@@ -98,9 +98,20 @@ def test_verbs(store, command, make_store):
     assert "\\x1b[2J[red]" in command("similar", store.root, "king")
 
 
+def assert_imports_nothing_heavy(*arguments):
+    script = "import sys; from spark_embed.cli.main import main; main(sys.argv[1:]); print(*sys.modules)"
+    modules = set(
+        subprocess.run([sys.executable, "-c", script, *arguments], capture_output=True).stdout.decode().split()
+    )
+    assert "pyarrow" in modules and not modules & {"pyspark", "numba", "pandas", "scipy"}
+
+
 @pytest.mark.parametrize("arguments", [["king"], ["quen"], ["kings", "--method", "fasttext"]])
 def test_a_query_imports_nothing_heavy(store, arguments):
-    script = "import sys; from spark_embed.cli.main import main; main(sys.argv[1:]); print(*sys.modules)"
-    done = subprocess.run([sys.executable, "-c", script, "similar", store.root, *arguments], capture_output=True)
-    modules = set(done.stdout.decode().split())
-    assert "pyarrow" in modules and not modules & {"pyspark", "numba", "pandas", "scipy"}
+    assert_imports_nothing_heavy("similar", store.root, *arguments)
+
+
+def test_importing_vectors_needs_nothing_heavy(tmp_path):
+    (file := tmp_path / "vectors.txt").write_text("king 0.5 0.25\nqueen 0.25 0.5\n")
+    assert_imports_nothing_heavy("import", file, "--out", tmp_path / "store")
+    assert len(WordVectors.of(tmp_path / "store")) == 2
