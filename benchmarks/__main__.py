@@ -41,7 +41,6 @@ SUITES = {
             kernel.two_threads,
             counting.tables,
             counting.glove,
-            counting.glove_pass,
             queries.queries,
             queries.million_words,
         ),
@@ -119,8 +118,8 @@ def main():
     names = bench.suites or list(SUITES)
     if unknown := set(names) - {*SUITES, "page"}:
         parser.error(f"there is no suite {unknown.pop()}")
-    if {"glove", "glove_pass"} & set(names) and not bench.glove:
-        parser.error("the suites glove and glove_pass need --glove")
+    if "glove" in names and not bench.glove:
+        parser.error("the suite glove needs --glove")
     if {"skipgram", "other_corpora", "peers_with_our_settings"} & set(names) and not bench.pword2vec:
         parser.error("the suites skipgram, other_corpora and peers_with_our_settings need --pword2vec")
     bench.work.mkdir(parents=True, exist_ok=True)

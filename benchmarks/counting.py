@@ -75,25 +75,15 @@ def stanfords_cells(bench, corpus):
     }
 
 
-def stanfords_training(bench, passes):
+def stanfords_training(bench):
     files = "-vocab-file", bench.work / "glove-vocabulary", "-input-file", bench.work / "glove-shuffled"
-    options = "-x-max", 10, "-iter", passes, "-vector-size", 100, "-binary", 1, "-threads", CORES
+    options = "-x-max", 10, "-iter", 15, "-vector-size", 100, "-binary", 1, "-threads", CORES
     return stanford(bench, "glove", None, None, *files, "-save-file", bench.work / "glove", *options)
-
-
-@corpora.on("wiki")
-def glove_pass(bench, corpus):
-    """The difference between a longer training and a shorter one."""
-    stanfords_cells(bench, corpus)
-    theirs = (stanfords_training(bench, 2) - stanfords_training(bench, 0)) / 2
-    short, long = (ours("run", [corpus], bench.store, method="glove", epochs=passes) for passes in (1, 15))
-    seconds = (long.step("vectors/glove") - short.step("vectors/glove")) / 14
-    yield row("GloVe, one pass", seconds, "`glove`", theirs, long.megabytes)
 
 
 @corpora.on("wiki", "small", "Brown, Reuters")
 def glove(bench, corpus):
-    seconds = stanfords_cells(bench, corpus) | {"glove": stanfords_training(bench, 15)}
+    seconds = stanfords_cells(bench, corpus) | {"glove": stanfords_training(bench)}
     work, lines = bench.work, corpora.token_lines(bench, corpus)
     vocabulary, cells = work / "glove-vocabulary", work / "glove-cells"
     words = [line.split()[0] for line in vocabulary.read_text().splitlines()]
