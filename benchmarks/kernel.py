@@ -53,9 +53,9 @@ def _trainer(counts, keep, dim):
     model = aligned_rows(2 * len(counts), dim)
     model[len(counts) :, :dim] = np.random.default_rng(0).uniform(-1 / dim, 1 / dim, (len(counts), dim))
 
-    def train_on(pieces, threads=1):
+    def train_on(pieces, threads=1, copies=True):
         hot = NO_HOT_ROWS
-        if threads > 1:
+        if threads > 1 and copies:
             hot = hot_rows(model, objective, np.concatenate(pieces[:2]), threads, len(pieces[0]), 5 * counts.sum())
         return in_threads(
             lambda tokens: train(model, tokens, objective, 0.05, 0.05, int(tokens.sum()), NOTHING, hot), pieces, threads
@@ -86,8 +86,15 @@ def two_threads(bench):
     """An epoch of wiki, with its lines mixed as in training, on one thread and on two, in turn."""
     tokens, counts, keep = _wiki(bench)
     mixed = gather_lines(tokens, line_spans(tokens), 1, 1)[0]
-    pieces, trainer = np.array_split(mixed, 128), _trainer(counts, keep, 100)
-    seconds = [[timed(trainer, pieces, threads)[1] for threads in (1, 2)] for _ in range(THREAD_RUNS)]
-    gains = np.percentile(np.divide(*np.transpose(seconds)), [0, 50, 100])
-    named = zip(("Least gain", "Median gain", "Greatest gain"), gains, strict=True)
-    yield {"Runs": THREAD_RUNS} | {name: f"{gain:.2f}x" for name, gain in named}
+    pieces, trainers = np.array_split(mixed, 128), [_trainer(counts, keep, 100) for _ in range(2)]
+    ways = {
+        "copy the hot rows, as in training": lambda: trainers[0](pieces, 2),
+        "share all rows": lambda: trainers[0](pieces, 2, copies=False),
+        "have a model each": lambda: in_threads(lambda own: trainers[own](pieces[own::2]), range(2), 2),
+    }
+    seconds = np.array(
+        [[timed(way)[1] for way in (lambda: trainers[0](pieces), *ways.values())] for _ in range(THREAD_RUNS)]
+    )
+    for name, gains in zip(ways, seconds[:, 0] / seconds[:, 1:].T, strict=True):
+        named = zip(("Least gain", "Median gain", "Greatest gain"), np.percentile(gains, [0, 50, 100]), strict=True)
+        yield {"The threads": name, "Runs": THREAD_RUNS} | {column: f"{gain:.2f}x" for column, gain in named}
