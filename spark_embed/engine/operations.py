@@ -1,7 +1,7 @@
 """The three operations that steps see: `map`, `exchange` and `reduce`. An engine decides where their tasks run."""
 
 from abc import ABC, abstractmethod
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -145,8 +145,15 @@ def exchange_in_memory[Item](
 
 
 def emitted[Item](emit: Emit[Item], threads: int, numbered: Iterable[tuple[int, Item]]) -> Iterator[tuple[int, Any]]:
-    """Each sender's number, with all that it emits."""
-    return streamed(lambda each: (each[0], list(emit(each[1]))), numbered, threads)
+    """Each sender's number, with all that it emits. A block is not kept once it has been taken."""
+    collect = iter if threads == 1 else _finished
+    return streamed(lambda each: (each[0], collect(emit(each[1]))), numbered, threads)
+
+
+def _finished[Item](items: Iterable[Item]) -> Iterator[Item]:
+    """Makes them all now, on this thread, and lets go of each as it is taken."""
+    left = deque(items)
+    return (left.popleft() for _ in range(len(left)))
 
 
 def parcels(keys: int, senders: Iterable[tuple[int, Any]]) -> Iterator[Parcel]:
@@ -167,7 +174,7 @@ def gathered(hop: Hop, is_last: bool, threads: int, keyed: Iterable[tuple[int, l
         blocks = [_read_only(block) for *_, block in sorted(arrived, key=lambda at: at[:2]) if block is not None]
         arrived.clear()  # the blocks are freed with their key, not with the task
         result = hop.gather(key, blocks)
-        return key, result if is_last else list(result)
+        return key, result if is_last else _finished(result)
 
     return streamed(gather, keyed, threads)
 

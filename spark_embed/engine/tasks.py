@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache, partial
 from typing import Any
 
+import pyarrow as pa
 from threadpoolctl import ThreadpoolController
 
 from spark_embed.base import files
@@ -62,6 +63,7 @@ def _in_task(client_settings: dict[str, Any]) -> Iterator[None]:
             del sys.path_importer_cache[path]
     with one_blas_thread():
         yield
+    pa.default_memory_pool().release_unused()  # or the worker's next task would carry it
     # PySpark collects garbage after each task, and would walk all of Numba's long-lived objects every time.
     if len(gc.get_objects()) > _MANY_OBJECTS:
         gc.collect()
