@@ -24,8 +24,10 @@ def write_or_die(*arguments):
     with contextlib.suppress(FileExistsError):
         Path(logs, "killed").mkdir()
         own = next(parent for parent in psutil.Process().parents() if "--executor-id" in parent.cmdline())
-        for executor in [each for each in own.parent().children() if "--executor-id" in each.cmdline()]:
-            executor.kill()
+        for child in own.parent().children():
+            with contextlib.suppress(psutil.NoSuchProcess):  # the driver also runs short commands
+                if "--executor-id" in child.cmdline():
+                    child.kill()
         os._exit(1)
     return write_rows(*arguments)
 
