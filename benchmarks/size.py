@@ -93,7 +93,6 @@ def shapes(bench):
         ("10,000 shards", corpora.recut(bench, corpus, 10_000), {}),
         ("one file", corpora.recut(bench, corpus, 1), {}),
         ("16 shards, 32 workers", corpus, {"workers": 32}),
-        ("16 shards, `--rate 0.035`", corpus, {"rate": 0.035}),
     ):
         yield run_row(f"174M tokens, {job}", ours("run", [inputs], bench.store, epochs=1, **options), bench.store)
 
