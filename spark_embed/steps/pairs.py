@@ -67,7 +67,7 @@ class PairCounting:
         """Returns the sum of what `finish` returns."""
         if corpus.tokens <= min(engine.task_bytes // BUDGET_PER_TOKEN, MOST_TOKENS):
             return sum(engine.map_batches(partial(self._count_whole, corpus.segments, engine.task_cores), ranges))
-        # A sender keeps its cells until it is done, so it takes a smaller slice, and only a batch of the ranges.
+        # On threads, a sender keeps its cells until it is done. So it takes a smaller slice, and a batch of the ranges.
         budget = engine.task_bytes / engine.task_cores
         slices = grouped(corpus.segments, lambda held: held.tokens, min(budget / BUDGET_PER_TOKEN / 2, MOST_TOKENS))
         batch_pairs = budget / CELL_BYTES * len(slices)
